@@ -1,0 +1,3 @@
+from loopwarden.cli.main import app
+
+app(prog_name="loopwarden")

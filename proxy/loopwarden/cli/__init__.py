@@ -1,0 +1,1 @@
+"""The `loopwarden` command. A command imports the heavy parts that it needs when it runs."""

@@ -1,0 +1,94 @@
+"""`loopwarden serve`."""
+
+import asyncio
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, run_async
+from loopwarden.config.loading import Overrides
+from loopwarden.config.problems import ConfigError
+from loopwarden.config.settings import check_base_url
+from loopwarden.telemetry import logs
+
+if TYPE_CHECKING:
+    from loopwarden.service import Options
+
+
+def serve(
+    config: OptionalConfigFile = None,
+    upstream: Annotated[
+        str | None,
+        typer.Option(
+            envvar="LOOPWARDEN_UPSTREAM",
+            metavar="URL",
+            help="The model API's base URL. Without it, OpenAI or Anthropic, to suit the client.",
+        ),
+    ] = None,
+    host: Annotated[
+        str, typer.Option(envvar="LOOPWARDEN_HOST", help="The address for agents.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(envvar="LOOPWARDEN_PORT", min=0, max=65535, help="The port for agents.")
+    ] = 4100,
+    admin_host: Annotated[
+        str, typer.Option(envvar="LOOPWARDEN_ADMIN_HOST", help="The address for operators.")
+    ] = "127.0.0.1",
+    admin_port: Annotated[
+        int,
+        typer.Option(
+            envvar="LOOPWARDEN_ADMIN_PORT", min=0, max=65535, help="The port for operators."
+        ),
+    ] = 4101,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            envvar="LOOPWARDEN_STORE",
+            metavar="PATH",
+            help="The ledger's SQLite file. By default, in your user's state directory.",
+        ),
+    ] = None,
+    shadow: Annotated[
+        bool,
+        typer.Option(
+            "--shadow", envvar="LOOPWARDEN_SHADOW", help="Record findings, and enforce none."
+        ),
+    ] = False,
+    log_format: Annotated[
+        logs.LogFormat, typer.Option(envvar="LOOPWARDEN_LOG_FORMAT", help="How to write the log.")
+    ] = logs.LogFormat.TEXT,
+) -> None:
+    """Run the proxy."""
+    from loopwarden.ledger.store import UnknownFormat
+    from loopwarden.service import CannotStart, Options
+
+    try:
+        overrides = Overrides(upstream and check_base_url(upstream), shadow)
+    except ValueError as error:
+        fail(f"--upstream {error}")
+    logs.configure(log_format)
+    with failing_on(ConfigError, UnknownFormat, CannotStart):
+        run_async(_serve(Options(config, overrides, host, port, admin_host, admin_port, store)))
+
+
+async def _serve(options: "Options") -> None:
+    from loopwarden.service import running
+
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # A second signal does not wait for open requests.
+        loop.call_soon_threadsafe(stopping.set)
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    async with running(options) as service:
+        mode = "in shadow mode" if options.overrides.shadow else "for loops"
+        print(
+            f"Loopwarden is watching {mode}. Point your agent at it:\n\n"
+            f"  export OPENAI_BASE_URL={service.url}/v1\n\n"
+            f"Metrics: {service.admin_url}/metrics",
+            flush=True,
+        )
+        await stopping.wait()

@@ -1,0 +1,131 @@
+"""Reads and checks the configuration file."""
+
+import os
+import ssl
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from loopwarden.config import policies
+from loopwarden.config.problems import ConfigError, Problem, problems_of, unknown
+from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
+from loopwarden.supervision.policy import Mode
+
+LARGEST_FILE = 16 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """What the command line says, which outlasts every reload."""
+
+    upstream: str | None = None
+    shadow: bool = False
+
+
+def load(path: Path | None, overrides: Overrides | None = None) -> Settings:
+    """The settings in `path`, or the defaults. Raises `ConfigError`."""
+    document = read_document(path) if path else CommentedMap()
+    return _overridden(validate(document, path), overrides or Overrides())
+
+
+def load_to_serve(path: Path | None, overrides: Overrides) -> Settings:
+    """As `load`, and also checks what only the serving machine has: variables and CA bundles."""
+    settings = load(path, overrides)
+    if problems := list(missing_here(settings)):
+        raise ConfigError(path, problems, read_document(path) if path else None)
+    return settings
+
+
+def read_document(path: Path, yaml: YAML | None = None) -> CommentedMap:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise ConfigError(path, [Problem((), f"is larger than {LARGEST_FILE >> 20} MiB")])
+        document = (yaml or YAML()).load(path.read_bytes())
+    except OSError as error:
+        raise ConfigError(path, [Problem((), f"cannot be read: {error.strerror}")]) from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = str(error.problem or error.context).partition(" with value")[0]
+        problem = Problem((), f"is not valid YAML: {cause}", mark.line + 1 if mark else None)
+        raise ConfigError(path, [problem]) from None
+    except (YAMLError, ValueError, RecursionError):
+        cause = "is not YAML text in UTF-8 or UTF-16, or is nested too deeply"
+        raise ConfigError(path, [Problem((), cause)]) from None
+    if document is None:
+        return CommentedMap()
+    if not isinstance(document, CommentedMap):
+        raise ConfigError(path, [Problem((), "must be a mapping of sections, such as `keys:`", 1)])
+    return document
+
+
+def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
+    sections: dict[str, Any] = {name: part for name, part in document.items() if part is not None}
+    problems: list[Problem] = []
+    written = sections.get("policies", {})
+    if isinstance(written, Mapping):
+        sections["policies"] = policies.resolve(written, problems)
+    try:
+        settings = Settings.model_validate(sections)
+    except ValidationError as error:
+        raise ConfigError(path, problems + problems_of(error, Settings), document) from None
+    if problems := problems or list(_bad_keys(settings)):
+        raise ConfigError(path, problems, document)
+    folder = path.parent if path else Path()
+    upstreams = {name: _rooted(one, folder) for name, one in settings.upstreams.items()}
+    return settings.model_copy(update={"upstreams": upstreams})
+
+
+def missing_here(settings: Settings) -> Iterator[Problem]:
+    for name, upstream in settings.upstreams.items():
+        if upstream.api_key_env and not os.environ.get(upstream.api_key_env, "").strip():
+            yield Problem(("upstreams", name, "api_key_env"), "names a variable that is not set")
+        try:
+            if upstream.ca_bundle:
+                ssl.create_default_context(cafile=upstream.ca_bundle)
+        except OSError as error:
+            yield Problem(("upstreams", name, "ca_bundle"), f"cannot be read: {error.strerror}")
+
+
+def _bad_keys(settings: Settings) -> Iterator[Problem]:
+    upstreams = {DEFAULT, *settings.upstreams}
+    seen: Counter[tuple[str, str]] = Counter()
+    for index, key in enumerate(settings.keys):
+        if key.policy not in settings.policies:
+            yield Problem(
+                ("keys", index, "policy"), unknown("policy", key.policy, settings.policies)
+            )
+        if key.upstream not in upstreams:
+            yield Problem(("keys", index, "upstream"), unknown("upstream", key.upstream, upstreams))
+        if key.name == UNKNOWN:
+            yield Problem(
+                ("keys", index, "name"), f"`{UNKNOWN}` stands for keys that are not listed"
+            )
+        for field in (("name", key.name), ("sha256", key.sha256)):
+            seen[field] += 1
+            if seen[field] > 1:
+                yield Problem(("keys", index, field[0]), "an earlier key has the same one")
+
+
+def _rooted(upstream: UpstreamSettings, folder: Path) -> UpstreamSettings:
+    if upstream.ca_bundle is None:
+        return upstream
+    return upstream.model_copy(update={"ca_bundle": folder / upstream.ca_bundle.expanduser()})
+
+
+def _overridden(settings: Settings, overrides: Overrides) -> Settings:
+    upstreams, by_name = dict(settings.upstreams), dict(settings.policies)
+    if overrides.upstream:
+        default = upstreams.get(DEFAULT) or UpstreamSettings(base_url=overrides.upstream)
+        upstreams[DEFAULT] = default.model_copy(update={"base_url": overrides.upstream})
+    if overrides.shadow:
+        for name, policy in settings.policies.items():
+            if policy.mode is Mode.ENFORCE:
+                by_name[name] = policy.model_copy(update={"mode": Mode.SHADOW})
+    return settings.model_copy(update={"upstreams": upstreams, "policies": by_name})

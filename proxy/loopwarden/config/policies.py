@@ -1,0 +1,79 @@
+"""Resolves `extends`: each policy is its parent's settings, with its own laid over them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from loopwarden.config.problems import Problem, problems_of, unknown
+from loopwarden.config.settings import DEFAULT
+from loopwarden.supervision.policy import Policy
+
+Layer = Mapping[str, Any]
+
+BUILT_IN: dict[str, Layer] = {DEFAULT: {}}
+
+
+def resolve(written: Mapping[str, Any], problems: list[Problem]) -> dict[str, Policy]:
+    """Every policy, built in or written. A written one with a built-in name adjusts it."""
+    layers = {name: layer or {} for name, layer in written.items()}
+    faults = [problem for name in layers for problem in _faults(name, layers)]
+    problems.extend(faults)
+    if faults:
+        return {}
+    return {name: Policy.model_validate(_flattened(name, layers)) for name in (*BUILT_IN, *layers)}
+
+
+def _faults(name: str, layers: Mapping[str, Any]) -> list[Problem]:
+    try:
+        Policy.model_validate(layers[name])
+    except ValidationError as error:
+        return problems_of(error, Policy, ("policies", name))
+    line = [name]
+    while (parent := _parent(line[-1], layers)) is not None:
+        if parent in line:
+            circle = " → ".join([*line, parent])
+            return [Problem(("policies", name, "extends"), f"goes in a circle: {circle}")]
+        if parent not in layers and parent not in BUILT_IN:
+            cause = unknown("policy", parent, {*BUILT_IN, *layers})
+            return [Problem(("policies", line[-1], "extends"), cause)]
+        line.append(parent)
+    return []
+
+
+def _parent(name: str, layers: Mapping[str, Any]) -> str | None:
+    layer = layers.get(name)
+    if isinstance(layer, Mapping) and "extends" in layer:
+        return None if name == layer["extends"] == DEFAULT else str(layer["extends"])
+    # `default: {extends: strict}` must not come back to itself through `strict`.
+    is_root = name == DEFAULT or name == _parent(DEFAULT, layers)
+    return None if is_root else DEFAULT
+
+
+def _flattened(name: str, layers: Mapping[str, Layer]) -> Layer:
+    parent = _parent(name, layers)
+    inherited = {} if parent is None else _flattened(parent, layers)
+    own = _merged(_spelt_out(BUILT_IN.get(name, {})), _spelt_out(layers.get(name, {})))
+    return _merged(inherited, own)
+
+
+def _spelt_out(layer: Layer) -> Layer:
+    """Naming a watcher switches it on, and `false` switches it off without losing its settings."""
+    watchers = {
+        name: {"enabled": True, **(value or {})}
+        if value is None or isinstance(value, Mapping)
+        else {"enabled": value}
+        for name, value in (layer.get("watchers") or {}).items()
+    }
+    return {**layer, "watchers": watchers}
+
+
+def _merged(base: Layer, over: Layer) -> Layer:
+    merged = dict(base)
+    for name, value in over.items():
+        if value is None and isinstance(merged.get(name), Mapping):
+            continue
+        under = merged.get(name)
+        both_nest = isinstance(under, Mapping) and isinstance(value, Mapping)
+        merged[name] = _merged(merged[name], value) if both_nest else value
+    return merged

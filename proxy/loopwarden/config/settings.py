@@ -1,0 +1,107 @@
+"""What the configuration file can say."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from loopwarden.supervision.policy import Policy
+from loopwarden.trajectory.edits import Placement
+from loopwarden.watchers.base import Section
+
+DEFAULT = "default"
+UNKNOWN = "unknown"
+"""The name of every key that is not listed."""
+
+INFERENCE_ROUTES = (
+    "POST */chat/completions",
+    "POST /completions",
+    "POST /embeddings",
+    "POST /responses",
+    "POST /responses/compact",
+    "POST /responses/input_tokens",
+    "POST /messages",
+    "POST /messages/count_tokens",
+    "GET /models",
+    "GET /models/*",
+)
+
+
+def check_url(url: str) -> str:
+    """The messages do not quote the URL, which may hold a password."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that begins with http:// or https://")
+    return url
+
+
+def check_base_url(url: str) -> str:
+    parts = urlsplit(check_url(url.strip()))
+    if parts.username or parts.password or parts.fragment:
+        raise ValueError("must hold no password and no #fragment; use api_key_env for a key")
+    return url.strip()
+
+
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .@:/+-]{0,79}$")]
+
+
+class UpstreamSettings(Section, frozen=True):
+    base_url: Annotated[str, AfterValidator(check_base_url)] = Field(
+        description="As an SDK spells it: `/v1/chat/completions` goes to `URL/chat/completions`."
+    )
+    api_key_env: str | None = Field(
+        default=None,
+        description="The variable that holds this upstream's own key. With it, the upstream serves "
+        "listed keys only. Without it, the client's key is passed on.",
+    )
+    routes: tuple[str, ...] = Field(
+        default=INFERENCE_ROUTES,
+        description="What an upstream with its own key serves, as patterns for `METHOD /path` "
+        "without the `/v1`.",
+    )
+    nudge_placement: Placement | None = Field(
+        default=None,
+        description="Where a nudge goes: in the last tool `result`, or in a `user` or `developer` "
+        "message after it. Each dialect has its own default.",
+    )
+    proxy: Annotated[str, AfterValidator(check_url)] | None = Field(
+        default=None, description="An outbound HTTP proxy. `HTTPS_PROXY` is not read.", repr=False
+    )
+    ca_bundle: Path | None = Field(
+        default=None,
+        description="PEM certificates to trust in place of the system's, relative to this file.",
+    )
+    connect_timeout_s: float = Field(default=10, gt=0, description="The time allowed to connect.")
+    read_timeout_s: float = Field(
+        default=900, gt=0, description="The longest silence allowed. A reply has no total limit."
+    )
+
+
+class KeySettings(Section, frozen=True):
+    name: Name = Field(description="Stands for the key in metrics, logs and the ledger.")
+    sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)] = Field(
+        description="The key's SHA-256 digest in hex. `loopwarden keys add` writes it."
+    )
+    policy: str = Field(default=DEFAULT, description="The key's policy.")
+    upstream: str = Field(default=DEFAULT, description="The key's upstream.")
+
+
+class LedgerSettings(Section, frozen=True):
+    keep_days: float = Field(
+        default=30, gt=0, description="How long a run is kept after its last request."
+    )
+    max_mb: float = Field(
+        default=1024, gt=0, description="Past this size, a SQLite ledger drops its oldest runs."
+    )
+
+
+class Settings(Section, frozen=True):
+    upstreams: dict[str, UpstreamSettings] = Field(default_factory=dict)
+    policies: dict[str, Policy] = Field(default_factory=dict)
+    keys: tuple[KeySettings, ...] = ()
+    unknown_keys: Literal["pass", "reject"] = Field(
+        default="pass",
+        description="Whether a key that is not listed gets the default policy and upstream.",
+    )
+    ledger: LedgerSettings = Field(default_factory=LedgerSettings)

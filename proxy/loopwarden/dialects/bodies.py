@@ -1,0 +1,69 @@
+"""JSON bodies, to and from bytes."""
+
+import json
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+
+
+class Unreadable(ValueError):
+    """A body is not what its route calls for. The message quotes none of it."""
+
+
+def parse(raw: bytes) -> Json:
+    """For reading. Integers beyond 64 bits come out as floats, so an edit uses `parse_exactly`."""
+    try:
+        return _object(orjson.loads(raw))
+    except orjson.JSONDecodeError:
+        # orjson refuses lone surrogates and NaN, which clients send and providers accept.
+        return parse_exactly(raw)
+
+
+def parse_exactly(raw: bytes) -> Json:
+    try:
+        body = json.loads(raw)
+    except RecursionError:
+        raise Unreadable("the body is nested too deeply") from None
+    except ValueError:
+        raise Unreadable("the body is not valid JSON") from None
+    return _object(body)
+
+
+def dump(value: object) -> bytes:
+    """Keeps the order of keys, and every value that `parse_exactly` can give."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode("utf-8", "backslashreplace")
+
+
+def dump_quickly(value: object) -> bytes:
+    """For hashing, where NaN may as well be null."""
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return dump(value)
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else dump(value).decode()
+
+
+def as_count(value: object) -> int:
+    return value if isinstance(value, int) and 0 <= value < 1 << 40 else 0
+
+
+def _object(body: object) -> Json:
+    if not isinstance(body, dict):
+        raise Unreadable("the body is not a JSON object")
+    return body

@@ -1,0 +1,50 @@
+"""Finds a reply's usage at its edges, so that a stream can be relayed without being decoded."""
+
+import json
+import re
+from collections import deque
+
+from loopwarden.dialects.bodies import Json, as_object
+
+HEAD = 4_096
+TAIL = 16_384
+
+# Inside a string the quotes are escaped, so a model's own text cannot match.
+_USAGE = re.compile(rb'"usage"\s*:\s*(?=\{)')
+_LONGEST_USAGE = 4_096
+_DECODER = json.JSONDecoder()
+
+
+class Edges:
+    """The first and the last bytes of a reply."""
+
+    def __init__(self) -> None:
+        self._head = b""
+        self._tail: deque[bytes] = deque()
+        self._tail_size = 0
+
+    def add(self, chunk: bytes) -> None:
+        if len(self._head) < HEAD:
+            self._head += chunk[:HEAD]
+        self._tail.append(chunk)
+        self._tail_size += len(chunk)
+        while self._tail_size - len(self._tail[0]) >= TAIL:
+            self._tail_size -= len(self._tail.popleft())
+
+    def tail(self) -> bytes:
+        return b"".join(self._tail)[-TAIL:]
+
+    def usage(self) -> Json:
+        """Anthropic reports input at the start and output at the end, so the two are merged."""
+        return _last_usage(self._head) | _last_usage(self.tail())
+
+
+def _last_usage(data: bytes) -> Json:
+    for match in reversed(list(_USAGE.finditer(data))):
+        text = data[match.end() : match.end() + _LONGEST_USAGE].decode(errors="replace")
+        try:
+            usage = as_object(_DECODER.raw_decode(text)[0])
+        except (ValueError, RecursionError):
+            continue
+        return {name: value for name, value in usage.items() if value is not None}
+    return {}

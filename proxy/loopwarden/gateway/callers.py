@@ -1,0 +1,69 @@
+"""Who is calling, and so which policy and which upstream apply. These checks never fail open."""
+
+from dataclasses import dataclass
+
+from multidict import CIMultiDictProxy
+
+from loopwarden.config.keys import digest
+from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
+from loopwarden.dialects.errors import Forbidden, KeyRefused
+from loopwarden.gateway.upstream import KEY_HEADERS, Upstream, Upstreams
+from loopwarden.supervision.policy import Policy
+
+# Where requests go if no default upstream is set, so that no key reaches the wrong provider.
+OPENAI = "https://api.openai.com/v1"
+ANTHROPIC = "https://api.anthropic.com/v1"
+
+
+@dataclass(slots=True, repr=False)
+class Caller:
+    key: str
+    owner: str
+    """The key's digest."""
+    name: str
+    policy: Policy
+    upstream: Upstream
+
+    @property
+    def listed(self) -> bool:
+        return self.name != UNKNOWN
+
+
+class Directory:
+    """One version of the settings, ready for look-ups."""
+
+    def __init__(self, settings: Settings, upstreams: Upstreams) -> None:
+        self.settings = settings
+        self._keys = {key.sha256: key for key in settings.keys}
+        self._upstreams = {
+            name: upstreams.get(name, one) for name, one in settings.upstreams.items()
+        }
+        self._openai = upstreams.get(DEFAULT, UpstreamSettings(base_url=OPENAI))
+        self._anthropic = upstreams.get(DEFAULT, UpstreamSettings(base_url=ANTHROPIC))
+
+    def identify(
+        self, headers: CIMultiDictProxy[str], method: str, route: str, anthropic: bool
+    ) -> Caller:
+        key = _key_in(headers)
+        owner = digest(key)
+        listed = self._keys.get(owner) if key else None
+        upstream = self._upstreams.get(listed.upstream if listed else DEFAULT)
+        upstream = upstream or (self._anthropic if anthropic else self._openai)
+        if listed is None and (upstream.has_key or self.settings.unknown_keys == "reject"):
+            raise KeyRefused("This API key is not listed." if key else "An API key is required.")
+        if upstream.has_key and not upstream.serves(f"{method} {route}"):
+            raise Forbidden("This upstream does not list the route among its `routes`.")
+        policy = self.settings.policies[listed.policy if listed else DEFAULT]
+        return Caller(key, owner, listed.name if listed else UNKNOWN, policy, upstream)
+
+
+def _key_in(headers: CIMultiDictProxy[str]) -> str:
+    keys = {_bare(value) for name in KEY_HEADERS for value in headers.getall(name, ())} - {""}
+    if len(keys) > 1:
+        raise KeyRefused("The request carries two different API keys.")
+    return keys.pop() if keys else ""
+
+
+def _bare(value: str) -> str:
+    scheme, _, rest = value.strip().replace("\t", " ").partition(" ")
+    return rest.strip() if scheme.lower() == "bearer" else value.strip()

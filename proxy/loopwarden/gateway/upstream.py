@@ -1,0 +1,178 @@
+"""Sends requests to a model API."""
+
+import os
+import re
+import secrets
+import ssl
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from loopwarden.config.settings import UpstreamSettings
+from loopwarden.dialects.errors import ProxyLoop, UpstreamTimedOut, UpstreamUnreachable
+from loopwarden.supervision.policy import matcher
+from loopwarden.telemetry.metrics import Metrics
+
+KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+LARGEST_HEADER = 65_536
+
+# aiohttp does not retry a POST on a connection that the server has just closed, so ours must idle
+# for less than a server's does. Uvicorn, and so vLLM, allows 5 seconds.
+KEEPALIVE_S = 4.0
+
+_HOP_BY_HOP = (
+    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
+    *("proxy-authenticate", "proxy-authorization", "proxy-connection", "host", "expect"),
+)
+_DECODED = frozenset(("gzip", "deflate", "br", "zstd"))
+_VERSION = re.compile(r"\A/+v1(?=/|\Z)")
+_AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")
+
+
+def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+    """The headers that belong to the message, and not to the connection that it came on."""
+    kept = headers.copy()
+    named = headers.get("connection", "").lower().replace(" ", "").split(",")
+    for name in (*_HOP_BY_HOP, *named):
+        kept.popall(name, None)
+    if kept.get("content-encoding", "").lower() in _DECODED:  # aiohttp has decompressed the body.
+        del kept["content-encoding"]
+        kept.popall("content-length", None)
+    return kept
+
+
+@dataclass(slots=True)
+class Answer:
+    """An upstream's reply, of which only the headers have been read."""
+
+    upstream: "Upstream"
+    response: aiohttp.ClientResponse
+    asked: float
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.response.status < 300
+
+    @property
+    def is_stream(self) -> bool:
+        return "text/event-stream" in self.response.headers.get("content-type", "").lower()
+
+    def __enter__(self) -> "Answer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # Releasing an unfinished reply closes its connection, which is what stops the model.
+        self.response.release()
+        self.upstream.metrics.latency[self.upstream.name].observe(time.monotonic() - self.asked)
+
+
+class Upstreams:
+    """Owns the connections, which outlive a reload."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self.metrics = metrics
+        self.via = f"1.1 loopwarden-{secrets.token_hex(4)}"
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("user-agent", "accept", "content-type"),
+            max_line_size=LARGEST_HEADER,
+            max_field_size=LARGEST_HEADER,
+        )
+
+    def get(self, name: str, settings: UpstreamSettings) -> "Upstream":
+        return Upstream(name, settings, self)
+
+    def refuse_loop(self, request: web.BaseRequest) -> None:
+        if any(self.via in hop for hop in request.headers.getall("via", ())):
+            raise ProxyLoop("The upstream is this proxy itself. Point it at the model API instead.")
+
+
+class Upstream:
+    def __init__(self, name: str, settings: UpstreamSettings, shared: Upstreams) -> None:
+        self.name = name
+        self.settings = settings
+        self.metrics = shared.metrics
+        self.has_key = settings.api_key_env is not None
+        self.serves = matcher(settings.routes)
+        self._shared = shared
+        self._key = os.environ.get(settings.api_key_env or "", "").strip()
+        self._base = URL(settings.base_url)
+        self._options: dict[str, Any] = {
+            "allow_redirects": False,
+            "proxy": settings.proxy,
+            "ssl": ssl.create_default_context(cafile=settings.ca_bundle)
+            if settings.ca_bundle
+            else True,
+            "timeout": aiohttp.ClientTimeout(
+                total=None, connect=settings.connect_timeout_s, sock_read=settings.read_timeout_s
+            ),
+        }
+
+    async def send(
+        self, request: web.BaseRequest, body: bytes | aiohttp.StreamReader | None
+    ) -> Answer:
+        headers = self._headers(request)
+        if isinstance(body, bytes):
+            headers.popall("content-length", None)
+        asked = time.monotonic()
+        try:
+            response = await self._shared.session.request(
+                request.method, self._url(request), headers=headers, data=body, **self._options
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self.failure(error) from None
+        self.metrics.first_byte[self.name].observe(time.monotonic() - asked)
+        if response.status >= 400:
+            kind = "429" if response.status == 429 else "5xx" if response.status >= 500 else "4xx"
+            self.metrics.upstream_errors[self.name, f"status_{kind}"].inc()
+        return Answer(self, response, asked)
+
+    def failure(self, error: Exception) -> UpstreamUnreachable:
+        """Counts a fault and words it. aiohttp's own messages can quote a URL, and so a key."""
+        subject = f"The upstream `{self.name}` at {self._base.host_port_subcomponent}"
+        if isinstance(error, TimeoutError):
+            kind, problem = "timeout", "did not answer in time"
+        elif isinstance(error, aiohttp.ClientConnectorCertificateError):
+            kind, problem = "unreachable", "has a certificate that is not trusted; see `ca_bundle`"
+        elif isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+            kind, problem = "unreachable", "is unreachable through its outbound `proxy`"
+        elif isinstance(error, aiohttp.ClientConnectorError):
+            kind, problem = "unreachable", f"is unreachable ({type(error.os_error).__name__})"
+        else:
+            kind, problem = "broken_reply", "broke off its reply, or sent one that is not valid"
+        self.metrics.upstream_errors[self.name, kind].inc()
+        form = UpstreamTimedOut if kind == "timeout" else UpstreamUnreachable
+        return form(f"{subject} {problem}.")
+
+    def _url(self, request: web.BaseRequest) -> URL:
+        path, base = request.rel_url.raw_path, self._base.raw_path.rstrip("/")
+        if path.startswith("/openai/"):  # Azure's clients spell the whole path themselves.
+            base = _AZURE_BASE.sub("", base, count=1)
+        queries = (self._base.raw_query_string, request.rel_url.raw_query_string)
+        return URL.build(
+            scheme=self._base.scheme,
+            authority=self._base.raw_authority,
+            path=base + _VERSION.sub("", path),
+            query_string="&".join(filter(None, queries)),
+            encoded=True,
+        )
+
+    def _headers(self, request: web.BaseRequest) -> CIMultiDict[str]:
+        headers = end_to_end(request.headers)
+        headers.popall("x-loopwarden-run", None)
+        headers.add("Via", self._shared.via)
+        # A compressing server holds a stream back until it has enough to compress.
+        headers["Accept-Encoding"] = "identity"
+        if self.has_key:
+            used = [name for name in KEY_HEADERS if headers.popall(name, None)]
+            if "anthropic-version" in headers:
+                used = ["x-api-key"]
+            name = used[-1] if used else "authorization"
+            headers[name] = f"Bearer {self._key}" if name == "authorization" else self._key
+        return headers

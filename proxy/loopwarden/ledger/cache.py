@@ -1,0 +1,73 @@
+"""The runs that this process has open."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from loopwarden.supervision.records import Record
+from loopwarden.supervision.runs import Probe, Run, indexed
+from loopwarden.supervision.supervisor import Supervisor
+from loopwarden.trajectory.entries import Entry
+
+MOST_ENTRIES = 30_000
+_WEIGHT_OF_A_RUN = 4  # An open run takes about as much memory as this many entries.
+
+
+@dataclass(slots=True, eq=False)
+class OpenRun:
+    run: Run
+    records: dict[str, Record] = field(default_factory=dict)
+    entries: Sequence[Entry] = ()
+    """The run's latest entries: all of them, unless the store could not give the earlier ones."""
+    accepted: bool = False
+    """Whether its key is listed, or an upstream has taken it. Until then, nothing is stored."""
+    saved: int = 0
+    """How many of the run's entries the store has."""
+    unsaved: dict[str, Record] = field(default_factory=dict)
+    supervisor: Supervisor | None = None
+    dropped: set[str] = field(default_factory=set)
+    """The slots of the edits that have been counted as dropped."""
+
+    @property
+    def lost(self) -> int:
+        return self.run.length - len(self.entries)
+
+
+class RunCache:
+    """Drops the least recently used. Runs are found by id, by tip and by their latest mark."""
+
+    def __init__(self) -> None:
+        self._runs: OrderedDict[str, OpenRun] = OrderedDict()
+        self._index: dict[int, dict[str, OpenRun]] = {}
+        self._weight = 0
+
+    def get(self, run_id: str) -> OpenRun | None:
+        return self._runs.get(run_id)
+
+    def find(self, probe: Probe) -> dict[str, OpenRun]:
+        found = {run_id: self._runs[run_id] for run_id in probe.ids if run_id in self._runs}
+        for value in (*probe.tips, *probe.marks):
+            found.update(self._index.get(indexed(probe.owner, value), ()))
+        return {run_id: one for run_id, one in found.items() if one.run.owner == probe.owner}
+
+    def put(self, opened: OpenRun, run: Run) -> None:
+        """Keeps `opened`, now at `run`."""
+        self.remove(run.id)
+        opened.run = run
+        self._runs[run.id] = opened
+        self._weight += run.length + _WEIGHT_OF_A_RUN
+        for value in filter(None, run.index()):
+            self._index.setdefault(value, {})[run.id] = opened
+        while self._weight > MOST_ENTRIES and len(self._runs) > 1:
+            self.remove(next(iter(self._runs)))
+
+    def remove(self, run_id: str) -> None:
+        opened = self._runs.pop(run_id, None)
+        if opened is None:
+            return
+        self._weight -= opened.run.length + _WEIGHT_OF_A_RUN
+        for value in set(filter(None, opened.run.index())):
+            sharers = self._index[value]
+            del sharers[run_id]
+            if not sharers:
+                del self._index[value]

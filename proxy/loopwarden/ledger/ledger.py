@@ -1,0 +1,175 @@
+"""Runs as the proxy uses them: cached, written behind, and there even while the store is not."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from loopwarden.config.settings import LedgerSettings
+from loopwarden.ledger.cache import OpenRun, RunCache
+from loopwarden.ledger.store import Change, Store, StoreError, UnknownFormat
+from loopwarden.supervision.records import Record
+from loopwarden.supervision.runs import Filed, Probe
+from loopwarden.telemetry.logs import Lapses, log
+from loopwarden.telemetry.metrics import Lapse, Metrics
+from loopwarden.trajectory.entries import Entry
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+
+WRITE_BEHIND_S = 0.1
+PATIENCE_S = 1.0
+"""The longest that a request waits for the store."""
+RETRY_S = 1.0
+"""After a fault, requests do without the store until it has been tried again, this much later."""
+PRUNE_S = 60.0
+MOST_UNSAVED_RUNS = 10_000
+
+
+class Ledger:
+    def __init__(self, store: Store, metrics: Metrics, lapses: Lapses) -> None:
+        self.store = store
+        self.settings = LedgerSettings()
+        self.cache = RunCache()
+        self._metrics = metrics
+        self._lapses = lapses
+        self._dirty: dict[str, OpenRun] = {}
+        self._writing = asyncio.Lock()
+        self._fault: str | None = None
+
+    async def open(self) -> None:
+        """Raises `UnknownFormat`. A store that is merely down is logged, and tried again later."""
+        try:
+            await self.store.open()
+        except StoreError as error:
+            self._failed(str(error))
+
+    async def maintain(self) -> None:
+        """Writes behind, prunes, and finds out when a failed store is back, until cancelled."""
+        pruned = 0.0
+        while True:
+            await asyncio.sleep(RETRY_S if self._fault else WRITE_BEHIND_S)
+            try:
+                if self._dirty or self._fault:
+                    await self._flush()
+                    self._recovered()
+                if time.time() - pruned > PRUNE_S:
+                    pruned = time.time()
+                    await self.store.prune(self.settings, pruned)
+            except (StoreError, UnknownFormat) as error:
+                self._failed(str(error))
+
+    async def close(self) -> None:
+        try:
+            await self.attempt(self._flush)
+        except StoreError:
+            log.warning(f"The latest steps of {len(self._dirty)} runs could not be stored.")
+        await self.store.close()
+
+    async def attempt(self, operation: Callable[[], Awaitable[T]]) -> T:
+        """Runs an operation on the store, with a bounded wait. A fault is counted, and raised."""
+        try:
+            if self._fault:
+                raise StoreError(self._fault)
+            async with asyncio.timeout(PATIENCE_S):
+                return await operation()
+        except (StoreError, TimeoutError) as error:
+            self._failed(str(error) or f"no answer within {PATIENCE_S:g} s")
+            raise StoreError(self._fault) from error
+
+    async def refresh(self, probe: Probe) -> list[OpenRun]:
+        """Brings the store's word on these runs into the cache, and returns them."""
+        filed = await self.attempt(lambda: self.store.find(probe))
+        return [self._merge(one) for one in filed]
+
+    async def load_entries(self, opened: OpenRun) -> None:
+        """Fetches those of a run's entries that no request shows any more."""
+        stored = await self.attempt(lambda: self.store.entries(opened.run.id))
+        earlier: list[Entry] = []
+        while entry := stored.get(opened.lost - len(earlier) - 1):
+            earlier.append(entry)
+        opened.entries = (*reversed(earlier), *opened.entries)
+
+    def touch(self, opened: OpenRun) -> None:
+        """Has a run's changes written behind."""
+        if opened.accepted and len(self._dirty) < MOST_UNSAVED_RUNS:
+            self._dirty[opened.run.id] = opened
+
+    def note(self, opened: OpenRun, slot: str, record: Record) -> bool:
+        """Files a record, written behind. Returns whether the slot was empty."""
+        if slot in opened.records:
+            return False
+        opened.records[slot] = opened.unsaved[slot] = record
+        self.touch(opened)
+        return True
+
+    async def record(self, opened: OpenRun, slot: str, record: R) -> R:
+        """Files a record durably, and returns the one that holds the slot: the first writer's.
+
+        After a `StoreError`, the record is not kept, so that nothing is done on its strength.
+        """
+        is_ours = self.note(opened, slot, record)
+        if slot in opened.unsaved:
+            try:
+                await self.save(opened)
+            except StoreError:
+                if is_ours and slot in opened.unsaved:
+                    del opened.records[slot], opened.unsaved[slot]
+                raise
+        first = opened.records[slot]
+        assert isinstance(first, type(record))
+        return first
+
+    async def save(self, opened: OpenRun) -> None:
+        """Writes a run's changes now, if its key has been accepted."""
+        if opened.accepted:
+            self._dirty[opened.run.id] = opened
+            await self.attempt(self._flush)
+
+    def _merge(self, filed: Filed) -> OpenRun:
+        opened = self.cache.get(filed.run.id) or self._dirty.get(filed.run.id)
+        if opened is None:
+            opened = OpenRun(filed.run, saved=filed.run.length)
+        run = opened.run
+        if filed.run.length > run.length:  # Another replica has taken it further.
+            run, opened.entries, opened.saved = filed.run, (), filed.run.length
+        opened.accepted = True
+        opened.records.update(filed.records)
+        self.cache.put(opened, run)
+        return opened
+
+    async def _flush(self) -> None:
+        async with self._writing:
+            batch, self._dirty = self._dirty, {}
+            changes = [_change(opened) for opened in batch.values()]
+            try:
+                taken = await self.store.write(changes)
+            except BaseException:
+                self._dirty = batch | self._dirty
+                raise
+            for opened, change in zip(batch.values(), changes, strict=True):
+                opened.saved = max(opened.saved, change.run.length)
+                for slot, record in change.records.items():
+                    opened.unsaved.pop(slot, None)
+                    opened.records[slot] = taken.get((change.run.id, slot), record)
+
+    def _failed(self, fault: str) -> None:
+        self._fault = fault
+        self._metrics.store_up.set(0)
+        self._lapses.report(
+            Lapse.STORE,
+            f"The ledger's store is failing ({fault}). Requests go on and halts work, "
+            "but no new nudge is issued.",
+        )
+
+    def _recovered(self) -> None:
+        if self._fault:
+            self._fault = None
+            self._metrics.store_up.set(1)
+            log.info("The ledger's store is back.")
+
+
+def _change(opened: OpenRun) -> Change:
+    start = max(opened.saved, opened.lost)
+    entries = opened.entries[start - opened.lost :]
+    return Change(opened.run, start, entries, dict(opened.unsaved))

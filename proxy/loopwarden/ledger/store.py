@@ -1,0 +1,77 @@
+"""What a store provides, and how values are spelled in any of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from msgspec import msgpack
+
+from loopwarden.config.settings import LedgerSettings
+from loopwarden.supervision.records import Record
+from loopwarden.supervision.runs import Filed, Probe, Run
+from loopwarden.trajectory.entries import Entry
+
+FORMAT = 1
+"""Raise this, and add a migration, when a released ledger would no longer be read rightly."""
+
+MOST_CANDIDATES = 32
+"""Of the runs that share a tip or a mark, only this many of the latest are considered."""
+
+pack = msgpack.Encoder().encode
+unpack_run = msgpack.Decoder(Run).decode
+unpack_entry = msgpack.Decoder(Entry).decode
+unpack_record = msgpack.Decoder(Record).decode
+
+
+class StoreError(Exception):
+    """The store cannot be used at the moment. The message says why, and holds no secret."""
+
+
+class UnknownFormat(Exception):
+    """The store was written by a later release, or by another program. It is left untouched."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What has happened to one run since it was last written."""
+
+    run: Run
+    start: int
+    """The position in the run of the first of `entries`."""
+    entries: Sequence[Entry]
+    records: Mapping[str, Record]
+
+
+class Store(ABC):
+    """Every method may raise `StoreError`."""
+
+    shared: ClassVar[bool]
+    """Whether other replicas write to it, so that a cached run may be out of date."""
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Raises `UnknownFormat`. After a `StoreError`, later calls try again by themselves."""
+
+    @abstractmethod
+    async def find(self, probe: Probe) -> list[Filed]:
+        """The owner's runs that have one of the ids, and its unnamed ones with a tip or a mark."""
+
+    @abstractmethod
+    async def last_edited(self, owner: str, links: Sequence[int]) -> str | None:
+        """The run that made an edit at the latest of these links that has one."""
+
+    @abstractmethod
+    async def entries(self, run_id: str) -> dict[int, Entry]:
+        """A run's entries, by position."""
+
+    @abstractmethod
+    async def write(self, changes: Sequence[Change]) -> dict[tuple[str, str], Record]:
+        """Returns, by run and slot, the records that were there first and have stayed."""
+
+    @abstractmethod
+    async def prune(self, settings: LedgerSettings, now: float) -> None:
+        """Drops what is too old, or too much."""
+
+    @abstractmethod
+    async def close(self) -> None: ...

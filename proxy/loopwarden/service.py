@@ -1,0 +1,132 @@
+"""Puts the parts together, and runs them on two ports."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aiohttp import web
+from platformdirs import user_state_path
+from yarl import URL
+
+from loopwarden.config.loading import Overrides, load_to_serve
+from loopwarden.config.problems import ConfigError
+from loopwarden.config.reloading import follow
+from loopwarden.config.settings import Settings
+from loopwarden.console import probes
+from loopwarden.gateway.pipeline import Gateway
+from loopwarden.gateway.upstream import LARGEST_HEADER
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.sqlite import SqliteStore
+from loopwarden.ledger.store import Store
+from loopwarden.telemetry.logs import Lapses, log
+from loopwarden.telemetry.metrics import Metrics
+
+DRAIN_S = 30.0
+"""How long open requests may take to finish once the process is told to stop."""
+
+
+class CannotStart(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    config: Path | None = None
+    overrides: Overrides = field(default_factory=Overrides)
+    host: str = "127.0.0.1"
+    port: int = 4100
+    admin_host: str = "127.0.0.1"
+    admin_port: int = 4101
+    store: str | None = None
+
+
+class Service:
+    def __init__(self, options: Options) -> None:
+        settings = load_to_serve(options.config, options.overrides)
+        self.metrics = Metrics()
+        lapses = Lapses(self.metrics)
+        self.ledger = Ledger(_store(options.store), self.metrics, lapses)
+        self.ledger.settings = settings.ledger
+        self.gateway = Gateway(settings, self.ledger, self.metrics, lapses)
+        self.ready = False
+        self.url = self.admin_url = URL()
+
+    def reload(self, settings: Settings) -> None:
+        self.gateway.configure(settings)
+        self.ledger.settings = settings.ledger
+        self.metrics.reloads["ok"].inc()
+        self.metrics.config_ok.set(1)
+        log.info("Reloaded the configuration.")
+
+    def refuse_reload(self, error: ConfigError) -> None:
+        self.metrics.reloads["error"].inc()
+        self.metrics.config_ok.set(0)
+        log.error(f"Kept the old configuration, because the new one is not valid: {error}")
+
+
+@asynccontextmanager
+async def running(options: Options) -> AsyncIterator[Service]:
+    """Raises `ConfigError`, `UnknownFormat` or `CannotStart`. On leaving, open requests drain."""
+    service = Service(options)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(service.gateway.close)
+        await service.ledger.open()
+        stack.push_async_callback(service.ledger.close)
+        _keep_running(stack, service.ledger.maintain())
+        if options.config:
+            changes = follow(
+                options.config, options.overrides, service.reload, service.refuse_reload
+            )
+            _keep_running(stack, changes)
+        console = web.Application()
+        console.add_routes(probes.routes(service.metrics, lambda: service.ready))
+        service.admin_url = await _listen(stack, console, options.admin_host, options.admin_port)
+        service.url = await _listen(
+            stack, service.gateway.application(), options.host, options.port
+        )
+        service.ready = True
+        try:
+            yield service
+        finally:
+            service.ready = False
+
+
+def _store(location: str | None) -> Store:
+    path = Path(location).expanduser() if location else user_state_path("loopwarden") / "ledger.db"
+    return SqliteStore(path)
+
+
+def _keep_running(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> None:
+    task = asyncio.create_task(work)
+
+    async def stop() -> None:
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+    stack.push_async_callback(stop)
+
+
+async def _listen(stack: AsyncExitStack, application: web.Application, host: str, port: int) -> URL:
+    runner = web.AppRunner(
+        application,
+        access_log=None,
+        # A client that leaves must cancel its upstream request.
+        handler_cancellation=True,
+        # aiohttp waits this long twice.
+        shutdown_timeout=DRAIN_S / 2,
+        max_line_size=LARGEST_HEADER,
+        max_field_size=LARGEST_HEADER,
+    )
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    try:
+        await web.TCPSite(runner, host, port, backlog=2048).start()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise CannotStart(f"Cannot listen on {host}:{port}: {cause}.") from None
+    reachable = "127.0.0.1" if host in ("0.0.0.0", "::", "") else host
+    return URL.build(scheme="http", host=reachable, port=runner.addresses[0][1])

@@ -1,0 +1,208 @@
+"""Which run a request belongs to.
+
+A request belongs to the run whose tip is in its own chain of links. Failing that, its history may
+have been trimmed or stubbed, and it rejoins the one run whose latest steps it holds. Otherwise it
+is a new run, however alike the two open.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from loopwarden.supervision.records import Record
+from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.prompts import Author
+
+LOOK_BACK = 8
+"""How many entries a request may be ahead of what we know of its run."""
+
+RECENT_STEPS = 6
+"""How many of a run's latest steps a trimmed history is compared with."""
+
+RESEND_WINDOW = 1800.0
+"""After this many seconds, the same opening request is a rerun and not a resend."""
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    NUDGED = "nudged"
+    HALTED = "halted"
+
+
+class Run(Struct, frozen=True, omit_defaults=True):
+    id: str
+    owner: str
+    """The digest of the key."""
+    key: str
+    """The key's name."""
+    started: float
+    updated: float
+    name: str = ""
+    """What the client calls it, if it does."""
+    length: int = 0
+    """How many entries it has."""
+    steps: int = 0
+    tip: int = 0
+    """The link of its latest request."""
+    recent: tuple[tuple[int, int], ...] = ()
+    """The marks and outcomes of its latest steps."""
+    tip_part: int = 0
+    opening: int = 0
+    """The outcome of the first prompt that a person wrote."""
+    head: int = 0
+    """The link of its first step."""
+    rejoined: bool = False
+    """Whether its requests have stopped showing all of its entries."""
+    state: State = State.RUNNING
+
+    @property
+    def tip_mark(self) -> int:
+        return self.recent[-1][0] if self.recent else 0
+
+    def index(self) -> tuple[int | None, int | None]:
+        """What it is looked up by: its tip and its latest mark. A named run has only its id."""
+        if self.name:
+            return None, None
+        mark = indexed(self.owner, self.tip_mark) if self.recent else None
+        return indexed(self.owner, self.tip), mark
+
+
+@dataclass(slots=True)
+class Filed:
+    """A run with its records, by slot."""
+
+    run: Run
+    records: dict[str, Record] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """What to look up, to find every run that a request might belong to."""
+
+    owner: str
+    tips: Sequence[int] = ()
+    marks: Sequence[int] = ()
+    ids: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    run: Run
+    known: int
+    """How many of the request's entries the run already has."""
+    exact: bool = True
+
+    def trimmed(self, entries: Sequence[Entry]) -> int:
+        """How many of the run's steps the request no longer holds."""
+        return self.run.steps - (entries[self.known - 1].step if self.known else 0)
+
+
+def indexed(owner: str, value: int) -> int:
+    """A link or a mark as one key's own, in the 63 bits that any store can index."""
+    return (value ^ int(owner[:16], 16)) >> 1
+
+
+def probe(owner: str, entries: Sequence[Entry]) -> Probe:
+    latest = entries[-LOOK_BACK:]
+    marks = {entry.mark for entry in latest if entry.step}
+    return Probe(owner, [entry.link for entry in latest], list(marks))
+
+
+def match(runs: Iterable[Run], entries: Sequence[Entry], now: float, retry: bool) -> Match | None:
+    """`retry` is the client's own word that it has sent this request before."""
+    runs = sorted(runs, key=lambda run: -run.updated)
+    known = {entry.link: index + 1 for index, entry in _latest(entries)}
+    exact = [
+        Match(run, known[run.tip])
+        for run in runs
+        if run.tip in known and (run.steps or now - run.updated < RESEND_WINDOW or entries[-1].step)
+    ]
+    if exact:
+        # A rerun that catches up with the run it repeats goes on as itself: it is no resend.
+        previous = previous_length(entries)
+        return max(exact, key=lambda found: (not retry and found.known == previous, found.known))
+    rejoined = [found for run in runs if (found := _rejoin(run, entries))]
+    return rejoined[0] if len(rejoined) == 1 else None
+
+
+def match_named(run: Run, entries: Sequence[Entry], now: float) -> Match:
+    """A run that its client names goes on, even with a history that it has never seen."""
+    found = match([replace(run, updated=now)], entries, now, retry=False)
+    return found or Match(run, 0, exact=False)
+
+
+def previous_length(entries: Sequence[Entry]) -> int:
+    """How many entries the request before this one held, if the run went on in the usual way."""
+    return max(0, len(entries) - 1 - entries[-1].part) if entries[-1].step else 0
+
+
+def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, Sequence[Entry]]:
+    """The run at this request, and the entries that it gains, numbered from the run's start."""
+    run, trimmed = found.run, found.trimmed(entries)
+    gained = entries[found.known :]
+    if trimmed or not found.exact:
+        unseen = trimmed + max((entry.step for entry in entries if entry.stubbed), default=0)
+        gained = [replace(entry, step=entry.step + trimmed, unseen=unseen) for entry in gained]
+    replies = tuple((entry.mark, entry.outcome) for entry in gained if entry.part == 0)
+    run = replace(
+        run,
+        updated=now,
+        length=run.length + len(gained),
+        steps=entries[-1].step + trimmed,
+        tip=entries[-1].link,
+        recent=(run.recent + replies)[-RECENT_STEPS:],
+        tip_part=entries[-1].part,
+        opening=run.opening or _opening(entries),
+        head=run.head or _head(entries),
+        rejoined=run.rejoined or not found.exact,
+    )
+    return run, gained
+
+
+def _latest(entries: Sequence[Entry]) -> Iterable[tuple[int, Entry]]:
+    start = max(0, len(entries) - LOOK_BACK)
+    return enumerate(entries[start:], start)
+
+
+def _opening(entries: Sequence[Entry]) -> int:
+    return next((entry.outcome for entry in entries if entry.author is Author.PERSON), 0)
+
+
+def _head(entries: Sequence[Entry]) -> int:
+    return next((entry.link for entry in entries if entry.step), 0)
+
+
+def _rejoin(run: Run, entries: Sequence[Entry]) -> Match | None:
+    """Aligns the request with the run's latest steps, as late as leaves it a step of its own."""
+    replies = [index for index, entry in enumerate(entries) if entry.part == 0]
+    for last in range(len(replies) - 2, max(-1, len(replies) - 2 - LOOK_BACK), -1):
+        overlap = [entries[index] for index in replies[max(0, last + 1 - RECENT_STEPS) : last + 1]]
+        if _holds_latest_steps(run, overlap) and _is_same_conversation(run, entries, overlap):
+            known = min(replies[last] + 1 + run.tip_part, replies[last + 1])
+            return Match(run, known, exact=False)
+    return None
+
+
+def _holds_latest_steps(run: Run, overlap: Sequence[Entry]) -> bool:
+    pairs = list(zip(reversed(overlap), reversed(run.recent), strict=False))
+    if len(pairs) > 1 and not (pairs[-1][0].attempts or pairs[-1][0].speech):
+        pairs.pop()  # Results whose calls were trimmed away.
+    return (
+        bool(pairs)
+        and overlap[-1].step <= run.steps
+        and all(entry.mark == mark for entry, (mark, _) in pairs)
+        and (pairs[0][0].outcome == run.recent[-1][1] or pairs[0][0].stubbed)
+    )
+
+
+def _is_same_conversation(run: Run, entries: Sequence[Entry], overlap: Sequence[Entry]) -> bool:
+    if overlap[-1].step == run.steps:
+        # Two whole histories with different tasks are two runs, and a greeting is no proof.
+        is_telling = run.steps > 1 or bool(overlap[-1].attempts)
+        return is_telling and _opening(entries) == run.opening
+    # Without call ids, an early request of a loop looks just like a late one that was trimmed.
+    repeats = sum(mark == run.tip_mark for mark, _ in run.recent) > 1
+    return not (repeats and _head(entries) == run.head)

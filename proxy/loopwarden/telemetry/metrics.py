@@ -1,0 +1,132 @@
+"""Every metric. Label values come from the configuration or a fixed list, never a client."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from itertools import product
+from typing import Generic, TypeVar
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from loopwarden.trajectory.usage import Usage
+
+NAMESPACE = "loopwarden"
+OTHER = "other"
+"""The dialect of a route that is not supervised."""
+
+UPSTREAM_ERRORS = (
+    "unreachable",
+    "timeout",
+    "broken_reply",
+    "status_4xx",
+    "status_429",
+    "status_5xx",
+)
+
+_UPSTREAM_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
+_OVERHEAD_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2)
+
+
+class Lapse(StrEnum):
+    """What has failed open."""
+
+    BODY = "body"
+    WATCHER = "watcher"
+    STORE = "store"
+    INTERNAL = "internal"
+
+
+M = TypeVar("M", Counter, Gauge, Histogram)
+
+
+class Family(dict[tuple[str, ...] | str, M], Generic[M]):
+    """A metric's series by their label values. `labels()` is too slow to call on every request."""
+
+    def __init__(self, metric: M) -> None:
+        self._metric: M = metric
+
+    def __missing__(self, values: tuple[str, ...] | str) -> M:
+        series = self[values] = self._metric.labels(
+            *((values,) if isinstance(values, str) else values)
+        )
+        return series
+
+    def declare(self, *values: Iterable[str]) -> None:
+        """Starts every combination at zero, so that its first increase is seen as one."""
+        for combination in product(*values):
+            self._metric.labels(*combination)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.requests = self._counter(
+            "requests", "Requests, by what was done with them.", "key", "dialect", "action"
+        )
+        self.refusals = self._counter("refusals", "Requests that we refused.", "code")
+        self.interventions = self._counter(
+            "interventions",
+            "Findings acted on, or in shadow mode recorded. A resend counts once.",
+            *("key", "watcher", "action", "mode"),
+        )
+        self.recoveries = self._counter(
+            "recoveries", "Runs that changed course after a nudge.", "key", "watcher", "mode"
+        )
+        self.tokens = self._counter(
+            "tokens", "Tokens as upstreams report them. `input` includes `cached`.", "key", "kind"
+        )
+        self.edits_dropped = self._counter(
+            "edits_dropped", "Edits whose step has left the history.", "key"
+        )
+        self.upstream_errors = self._counter(
+            "upstream_errors", "Upstream requests that went wrong.", "upstream", "kind"
+        )
+        self.failed_open = self._counter(
+            "failed_open", "Faults after which the request went on regardless.", "part"
+        )
+        self.reloads = self._counter("config_reloads", "Reloads of the configuration.", "result")
+        self.first_byte = self._histogram(
+            "upstream_first_byte", "Time to an upstream's headers.", _UPSTREAM_BUCKETS, "upstream"
+        )
+        self.latency = self._histogram(
+            "upstream_duration", "Time to an upstream's last byte.", _UPSTREAM_BUCKETS, "upstream"
+        )
+        self.overhead = self._histogram(
+            "overhead", "Time from a request's body to its verdict.", _OVERHEAD_BUCKETS, "dialect"
+        )
+        self.open_streams = self._gauge("open_streams", "Replies that are being streamed.")
+        self.config_ok = self._gauge("config_ok", "0 while the file's latest edit is refused.")
+        self.store_up = self._gauge("store_up", "0 while the ledger's store is failing.")
+        self.config_ok.set(1)
+        self.store_up.set(1)
+        self.failed_open.declare(Lapse)
+        self.reloads.declare(("ok", "error"))
+
+    def count_tokens(self, key: str, usage: Usage) -> None:
+        self.tokens[key, "input"].inc(usage.input)
+        self.tokens[key, "output"].inc(usage.output)
+        if usage.cached:
+            self.tokens[key, "cached"].inc(usage.cached)
+
+    def _counter(self, name: str, about: str, *labels: str) -> Family[Counter]:
+        return Family(Counter(name, about, labels, NAMESPACE, registry=self.registry))
+
+    def _gauge(self, name: str, about: str) -> Gauge:
+        return Gauge(name, about, (), NAMESPACE, registry=self.registry)
+
+    def _histogram(
+        self, name: str, about: str, buckets: tuple[float, ...], label: str
+    ) -> Family[Histogram]:
+        return Family(
+            Histogram(
+                name, about, [label], NAMESPACE, "", "seconds", self.registry, buckets=buckets
+            )
+        )

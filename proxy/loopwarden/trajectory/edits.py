@@ -1,0 +1,61 @@
+"""Our changes to a history. The client never stores them, so they are put back on every request."""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+
+from msgspec import Struct
+
+from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.history import History, Place
+
+
+class Placement(StrEnum):
+    """Where a nudge goes, after a step that made tool calls."""
+
+    RESULT = "result"
+    USER = "user"
+    DEVELOPER = "developer"
+
+
+class Anchor(Struct, frozen=True):
+    """An entry of the client's unedited messages. `step` counts from the start of the run."""
+
+    step: int
+    part: int
+    link: int
+    mark: int
+
+
+class Nudge(Struct, frozen=True, tag="nudge"):
+    anchor: Anchor
+    text: str
+    placement: Placement
+
+
+Edit = Nudge
+
+
+def anchor_of(entry: Entry, trimmed: int) -> Anchor:
+    """`trimmed` is the number of the run's steps that the request no longer holds."""
+    return Anchor(entry.step + trimmed, entry.part, entry.link, entry.mark)
+
+
+def locate(
+    edits: Iterable[Edit], history: History, trimmed: int
+) -> Iterator[tuple[Edit, Entry | None, Place | None]]:
+    """Each edit with its entry, None if that has gone, and the entry's place in this request."""
+    by_link = {entry.link: index for index, entry in enumerate(history.entries)}
+    by_mark: dict[tuple[int, int, int], int] | None = None
+    for edit in edits:
+        anchor = edit.anchor
+        index = by_link.get(anchor.link)
+        if index is None:
+            by_mark = by_mark or {
+                (entry.step + trimmed, entry.part, entry.mark): index
+                for index, entry in enumerate(history.entries)
+            }
+            index = by_mark.get((anchor.step, anchor.part, anchor.mark))
+        if index is None:
+            yield edit, None, None
+        else:
+            yield edit, history.entries[index], history.places[index]

@@ -1,0 +1,82 @@
+"""Entries: what is remembered of each reply and each prompt.
+
+They hold fingerprints and a few short excerpts, never whole texts. The ledger stores them as they
+are, so a change here is a change of its format.
+"""
+
+from msgspec import Struct
+
+from loopwarden.trajectory.failures import Cause
+from loopwarden.trajectory.prompts import Author
+
+
+class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
+    cause: Cause
+    headline: str
+    marked: bool = False
+    """Whether a status or a flag says so, and not the wording alone."""
+
+
+class Result(Struct, frozen=True, omit_defaults=True, gc=False):
+    fingerprint: int
+    """Of the text, with its noise masked."""
+    size: int
+    lines: bytes = b""
+    """Sorted 32-bit hashes of its distinct lines and fields."""
+    failure: Failure | None = None
+    waiting: bool = False
+    """It says that the work is still going on."""
+    stub: bool = False
+    """The client has replaced the real output."""
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A call and what came of it. `tool` is empty for an action that was written as text."""
+
+    tool: str
+    call: int
+    size: int
+    result: Result | None = None
+    gist: int = 0
+    """The call without its comments and descriptions."""
+    error: int = 0
+    """The failure without the call's own arguments, which errors often echo."""
+    words: bytes = b""
+    """Sorted 32-bit hashes of the words of short arguments."""
+    pause: bool = False
+    """The call only lets time pass."""
+
+
+class Speech(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The text of a reply that makes no call. A `fingerprint` of 0 is an empty reply."""
+
+    fingerprint: int
+    chants: int = 0
+    """How often it repeats one passage, if that is most of what it does."""
+
+
+class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
+    step: int
+    """The number of replies up to here. The opening prompts are in step 0."""
+    part: int
+    """0 for a reply with its results, then 1, 2… for each prompt that follows it."""
+    link: int
+    """A hash of the whole conversation up to here."""
+    mark: int
+    """A hash of this step's reply alone, so it survives a trimmed head and a stubbed result."""
+    outcome: int = 0
+    """A hash of this entry's results or prompt."""
+    author: Author | None = None
+    """Who wrote the prompt; None for a reply."""
+    attempts: tuple[Attempt, ...] = ()
+    speech: Speech | None = None
+    ours: bool = False
+    """It is a halt of ours, or a framework's reaction to one."""
+    cut_off: bool = False
+    """The prompt says that the last reply ran into the output limit."""
+    unseen: int = 0
+    """The results of the steps up to this one had left the model's sight by now."""
+
+    @property
+    def stubbed(self) -> bool:
+        return any(attempt.result and attempt.result.stub for attempt in self.attempts)

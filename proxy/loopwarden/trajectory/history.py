@@ -1,0 +1,207 @@
+"""Digests a conversation's messages into entries, one reply or prompt at a time.
+
+No entry depends on a later message, so a `History` that ends before a reply can be kept and
+extended. Links and marks do not depend on any setting: a run keeps its identity, and an edit its
+anchor, whatever becomes of the policy.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from loopwarden.trajectory import prompts
+from loopwarden.trajectory.attempts import AttemptReader, paired
+from loopwarden.trajectory.calls import written_action
+from loopwarden.trajectory.entries import Attempt, Entry
+from loopwarden.trajectory.messages import (
+    PREFIX,
+    Call,
+    Instructions,
+    Message,
+    Output,
+    Prompt,
+    Reply,
+    is_synthetic,
+)
+from loopwarden.trajectory.prompts import Author
+from loopwarden.trajectory.speech import read_speech
+from loopwarden.trajectory.text import fingerprint
+
+_OUR_HALT = re.compile(r"""\s*(?:<code>\s*final_answer\(["'])?""" + re.escape(PREFIX))
+_CUT_OFF = re.compile(r"(?i)(?:length|token|output) limit|max_tokens|cut off|was truncated")
+
+
+class Place(Struct, frozen=True, gc=False):
+    """Where an entry lies in the request's list of messages."""
+
+    first: int
+    last: int
+    cut: int | None = None
+    """Where its text ends, if more has been appended to the same message."""
+
+
+class History(Struct, frozen=True):
+    entries: tuple[Entry, ...] = ()
+    places: tuple[Place | None, ...] = ()
+    """One for each entry; None where the provider keeps it and the request does not hold it."""
+    link: int = 0
+    frame: prompts.Frame = (0, 0)
+    native: bool = False
+    """Whether the agent has made a real tool call."""
+
+    @property
+    def steps(self) -> int:
+        return self.entries[-1].step if self.entries else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What reading needs besides the messages."""
+
+    attempts: AttemptReader
+    key: str = ""
+    patterns: Sequence[re.Pattern[str]] = ()
+
+
+def extend(history: History, messages: Iterable[Message], reading: Reading) -> History:
+    builder = _Builder(history, reading)
+    for message in messages:
+        builder.add(message)
+    return builder.finish()
+
+
+class _Builder:
+    def __init__(self, history: History, reading: Reading) -> None:
+        self.reading = reading
+        self.entries = list(history.entries)
+        self.places = list(history.places)
+        self.link = history.link
+        self.frame = history.frame
+        self.native = history.native
+        self.reply: Reply | None = None
+        self.outputs: list[Output] = []
+        self.action: str | None = None
+
+    def add(self, message: Message) -> None:
+        match message:
+            case Output():
+                self.outputs.append(message)
+            case Reply():
+                self._close_reply()
+                self.reply = message
+            case Prompt():
+                self._close_reply()
+                self._add_prompt(message)
+            case Instructions() if not self.entries and self.reply is None:
+                self.link = fingerprint(message.text, self.link)
+
+    def finish(self) -> History:
+        self._close_reply()
+        return History(tuple(self.entries), tuple(self.places), self.link, self.frame, self.native)
+
+    def _close_reply(self) -> None:
+        reply, outputs = self.reply, self.outputs
+        self.reply, self.outputs = None, []
+        if reply is None:
+            if not outputs:
+                return
+            # The provider keeps the calls, in a chain that we have not seen, or they were trimmed.
+            reply = Reply(outputs[0].at, "")
+        mark = fingerprint(reply.text)
+        for call in reply.calls:
+            mark = fingerprint(f"{call.id}\0{call.tool}\0{call.arguments}", mark)
+        outcome = 0
+        for output in outputs:
+            outcome = fingerprint(output.text, outcome)
+        self.link = fingerprint(f"{mark} {outcome}", self.link)
+        ours = _is_ours(reply)
+        speaks = not (reply.calls or outputs or ours)
+        self.native |= bool(reply.calls)
+        self.action = written_action(reply.text) if speaks and not self.native else None
+        self.entries.append(
+            Entry(
+                step=self._step() + 1,
+                part=0,
+                link=self.link,
+                mark=mark,
+                outcome=outcome,
+                attempts=tuple(self._read(*pair) for pair in paired(reply.calls, outputs)),
+                speech=read_speech(reply.text) if speaks else None,
+                ours=ours,
+            )
+        )
+        self.places.append(Place(reply.at, outputs[-1].at if outputs else reply.at))
+
+    def _add_prompt(self, prompt: Prompt) -> None:
+        start = 0
+        for cut in (*prompts.split_appended(prompt.text), None):
+            text = prompt.text[start:cut]
+            outcome = fingerprint(text)
+            self.link = fingerprint(str(outcome), self.link)
+            if start or self._follows_dropped_reply(text):
+                self.entries.append(self._dropped_step(text, outcome))
+            else:
+                self.entries.append(self._prompt_entry(text, outcome))
+            self.places.append(Place(prompt.at, prompt.at, cut))
+            self.action = None
+            start = (cut or 0) + 1
+
+    def _follows_dropped_reply(self, text: str) -> bool:
+        return bool(self.entries) and self._answered() and prompts.is_rejection(text)
+
+    def _answered(self) -> bool:
+        last = self.entries[-1]
+        return last.author is not None or (last.speech is None and not last.ours)
+
+    def _dropped_step(self, text: str, outcome: int) -> Entry:
+        """A step of which the framework has kept nothing but its own error message."""
+        attempt = self._read(Call("", "", ""), Output(0, "", text, flagged=True))
+        return Entry(
+            step=self._step() + 1,
+            part=0,
+            link=self.link,
+            mark=outcome,
+            outcome=outcome,
+            author=Author.TOOL,
+            attempts=(attempt,),
+        )
+
+    def _prompt_entry(self, text: str, outcome: int) -> Entry:
+        last = self.entries[-1] if self.entries else Entry(0, 0, 0, 0)
+        author = prompts.author_of(
+            text,
+            after_action=self.action is not None,
+            previous=self.frame,
+            patterns=self.reading.patterns,
+        )
+        if author is Author.TOOL and self.action is None:
+            author = Author.FRAMEWORK if self.entries else Author.PERSON
+        self.frame = prompts.frame(text)
+        attempts: tuple[Attempt, ...] = ()
+        if author is Author.TOOL:
+            attempts = (self._read(Call("", "", self.action or ""), Output(0, "", text)),)
+        return Entry(
+            step=last.step,
+            part=last.part + 1,
+            link=self.link,
+            mark=last.mark,
+            outcome=outcome,
+            author=author,
+            attempts=attempts,
+            ours=last.ours and author is not Author.PERSON,
+            cut_off=author is Author.FRAMEWORK and bool(_CUT_OFF.search(text, 0, prompts.READ)),
+        )
+
+    def _read(self, call: Call, output: Output | None) -> Attempt:
+        return self.reading.attempts.read(call, output, self.reading.key)
+
+    def _step(self) -> int:
+        return self.entries[-1].step if self.entries else 0
+
+
+def _is_ours(reply: Reply) -> bool:
+    if reply.calls:
+        return all(is_synthetic(call.id) for call in reply.calls)
+    return _OUR_HALT.match(reply.text) is not None

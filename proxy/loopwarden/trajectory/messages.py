@@ -1,0 +1,51 @@
+"""A conversation in no provider's words. `at` is a message's index in the request's own list."""
+
+from msgspec import Struct
+
+PREFIX = "[loopwarden]"
+"""Begins every nudge and every halt."""
+
+SYNTHETIC = "loopwarden"
+"""Follows the provider's own prefix in each id that we make up, as in `msg_loopwarden…`."""
+
+
+class Call(Struct, frozen=True):
+    id: str
+    tool: str
+    arguments: str
+
+
+class Instructions(Struct, frozen=True):
+    """A system or developer message."""
+
+    at: int
+    text: str
+
+
+class Prompt(Struct, frozen=True):
+    """A user message, whoever wrote it."""
+
+    at: int
+    text: str
+
+
+class Reply(Struct, frozen=True):
+    at: int
+    text: str
+    calls: tuple[Call, ...] = ()
+
+
+class Output(Struct, frozen=True):
+    """A tool's answer. `flagged` is set where the dialect itself marks it as an error."""
+
+    at: int
+    call_id: str
+    text: str
+    flagged: bool = False
+
+
+Message = Instructions | Prompt | Reply | Output
+
+
+def is_synthetic(identifier: object) -> bool:
+    return isinstance(identifier, str) and identifier.partition("_")[2].startswith(SYNTHETIC)

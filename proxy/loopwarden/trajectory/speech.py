@@ -1,0 +1,37 @@
+"""Reads the text of a reply that makes no call."""
+
+import re
+from collections import Counter
+
+from xxhash import xxh3_64_intdigest
+
+from loopwarden.trajectory.entries import Speech
+from loopwarden.trajectory.noise import mask
+from loopwarden.trajectory.text import encode
+
+READ_FOR_CHANTS = 8_000
+"""A chant runs on to the end of its reply, so the end is enough."""
+
+FEWEST_CHANTS = 8
+_PROBE = 40
+_WORD = re.compile(r"[^\W\d_]{2}")
+
+
+def read_speech(text: str) -> Speech:
+    words = b" ".join(encode(text).split())
+    if not words:
+        return Speech(0)
+    return Speech(xxh3_64_intdigest(mask(words)), _chants(text[-READ_FOR_CHANTS:].rstrip()))
+
+
+def _chants(text: str) -> int:
+    """How often the end of `text` repeats, if it is prose that comes round at a fixed distance.
+
+    The rows of a table or a list share pieces, but differ somewhere in each round.
+    """
+    probe = text[-_PROBE:]
+    if text.count(probe) < FEWEST_CHANTS or not _WORD.search(probe):
+        return 0
+    rounds = Counter(text.split(probe)[1:-1])
+    commonest = sum(count for _, count in rounds.most_common(2))
+    return rounds.total() + 1 if commonest >= 0.8 * rounds.total() else 0

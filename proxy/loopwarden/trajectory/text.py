@@ -1,0 +1,35 @@
+"""Fingerprints of text, and excerpts of it that are safe to keep and to show."""
+
+import re
+
+from xxhash import xxh3_64_intdigest
+
+REDACTED = "[redacted]"
+SHORTEST_KEY = 8  # Placeholders such as "x" or "none" would blank ordinary words.
+
+_KEY_SHAPED = re.compile(r"(?<![\w-])(?:sk|lw|gsk|xai|ghp|hf)[-_][\w-]{16,}|Bearer [\w.~+/-]{16,}")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def encode(text: str) -> bytes:
+    """JSON can spell half of a surrogate pair, which strict UTF-8 cannot."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def fingerprint(text: str, seed: int = 0) -> int:
+    return xxh3_64_intdigest(encode(text), seed)
+
+
+def redact(text: str, key: str = "") -> str:
+    """Blank the client's own key, and whatever else is shaped like one."""
+    if len(key) >= SHORTEST_KEY:
+        text = text.replace(key, REDACTED)
+    return _KEY_SHAPED.sub(REDACTED, text)
+
+
+def excerpt(text: str, limit: int, key: str = "") -> str:
+    """One printable line of at most `limit` characters, with no key in it."""
+    # The margin keeps a key that straddles the limit whole, so that it is still recognised.
+    head = redact(text[: 2 * limit + len(key)], key)
+    line = " ".join(_UNPRINTABLE.sub(" ", head).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"

@@ -1,0 +1,71 @@
+"""What every watcher is made of."""
+
+from abc import ABC, abstractmethod
+from enum import StrEnum
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field, model_validator
+
+from loopwarden.trajectory.steps import Step
+from loopwarden.watchers.evidence import Evidence
+
+
+class Action(StrEnum):
+    """From the weakest to the strongest."""
+
+    FORWARD = "forward"
+    NOTIFY = "notify"
+    NUDGE = "nudge"
+    VETO = "veto"
+    ASK = "ask"
+    HALT = "halt"
+
+    @property
+    def strength(self) -> int:
+        return _STRENGTH[self]
+
+
+_STRENGTH = {action: strength for strength, action in enumerate(Action)}
+
+
+class Section(BaseModel, extra="forbid", frozen=True, defer_build=True):
+    """A part of the configuration. A misspelt setting is an error."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_bare_heading(cls, value: Any) -> Any:
+        """YAML reads a heading with nothing under it as null."""
+        return {} if value is None else value
+
+
+class WatcherSettings(Section, frozen=True):
+    enabled: bool = Field(default=True, description="Whether the watcher runs.")
+    action: Literal["notify", "nudge", "halt"] = Field(
+        default="nudge",
+        description="What a finding does. A nudge that changes nothing escalates.",
+    )
+    priority: int = Field(
+        default=0, description="Of two findings with one action, the higher priority wins."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_switch(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool | str) else value
+
+
+S = TypeVar("S", bound=WatcherSettings)
+
+
+class Watcher(ABC, Generic[S]):
+    """Made afresh for each turn, and shown each of its steps once, in order."""
+
+    Settings: ClassVar[type[WatcherSettings]]
+    on_by_default: ClassVar[bool] = True
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def see(self, step: Step) -> Evidence | None:
+        """Evidence that the run is in trouble at this step, if there is any."""

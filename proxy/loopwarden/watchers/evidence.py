@@ -1,0 +1,46 @@
+"""Evidence: what a watcher saw, and the words for it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from loopwarden.trajectory.entries import Failure
+from loopwarden.trajectory.failures import Cause
+
+LONGEST_SENTENCE = 400
+
+_REMEDIES = {
+    Cause.ACCESS: "Access is refused or has expired. Retrying cannot fix that: it needs a person.",
+    Cause.RATE_LIMIT: "This is a rate limit: wait before the next call, and longer each time.",
+    Cause.ARGUMENTS: "The arguments are rejected: check them against the tool and change them.",
+    Cause.NOT_FOUND: "What you ask for is not there: look at what exists before you try again.",
+    Cause.CUT_OFF: "The output limit cuts you off: do the work in smaller pieces.",
+    Cause.OTHER: "Read the error and deal with its cause before you try again.",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence(ABC):
+    """`failure` is the last error, where there was one. It alone holds a tool's words."""
+
+    failure: Failure | None = None
+
+    @abstractmethod
+    def observation(self) -> str:
+        """What was seen, as a clause that quotes no tool output and no arguments."""
+
+    def remedy(self) -> str:
+        """What would help, where no error says so."""
+        return ""
+
+    def sentence(self, *, quote: bool = True) -> str:
+        quoted = self.failure.headline if quote and self.failure else ""
+        error = f' (last error: "{quoted}")' if quoted else ""
+        return f"{self.observation()}{error}"[: LONGEST_SENTENCE - 1] + "."
+
+    def advice(self) -> str:
+        return _REMEDIES[self.failure.cause] if self.failure else self.remedy()
+
+
+def named(tool: str) -> str:
+    """A tool as the subject of a sentence. An action written as text has no name."""
+    return f"`{tool}`" if tool else "The command"

@@ -1,0 +1,18 @@
+"""Every watcher, by its name in a policy. Of two equal findings, the earlier row wins."""
+
+from typing import Any
+
+from loopwarden.watchers.base import Watcher
+from loopwarden.watchers.budget import Budget
+from loopwarden.watchers.error_streak import ErrorStreak
+from loopwarden.watchers.failed_rounds import FailedRounds
+from loopwarden.watchers.no_progress import NoProgress
+from loopwarden.watchers.repeat import Repeat
+
+WATCHERS: dict[str, type[Watcher[Any]]] = {
+    "repeat": Repeat,
+    "error_streak": ErrorStreak,
+    "no_progress": NoProgress,
+    "failed_rounds": FailedRounds,
+    "budget": Budget,
+}
