@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: run test demo bench lint docs test-install install constraints
+
+# Options go in ARGS, as in `make run ARGS="--shadow"`.
+run: $(READY)
+	@$(BIN)/loopwarden serve $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+demo: $(READY)
+	@$(BIN)/loopwarden demo
+
+bench: $(READY)
+	@$(BIN)/python -m tests.benchmarks $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+# Rewrites the reference tables and the JSON Schema from the source.
+docs: $(READY)
+	$(BIN)/python -m docs.generate
+
+# Installs a wheel, and the last commit by its git URL, each in a fresh environment.
+test-install: $(READY)
+	$(BIN)/pytest tests/packaging/test_install.py $(ARGS)
+
+install: $(READY)
+
+constraints:
+	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --exclude-editable; } > constraints.new
+	mv constraints.new constraints.txt
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@
