@@ -14,11 +14,12 @@ from ruamel.yaml.error import YAMLError
 
 from loopwarden.config.loading import read_document, validate
 from loopwarden.config.problems import ConfigError, Problem, unknown
-from loopwarden.config.settings import DEFAULT
+from loopwarden.config.settings import DEFAULT, composed
 
 # Whole lines are added and removed, because a YAML writer moves or drops the comments that are
 # next to a change. The result is parsed and compared before it replaces the file.
 
+_LINE_END = re.compile(r"\r\n?|\n")
 _HEADING = re.compile(r"""^(["']?keys["']?\s*:)\s*(?:\[\s*\]|~|null)?(?=\s*(?:#|$))""")
 
 
@@ -55,9 +56,9 @@ def add(path: Path, name: str, key: str, policy: str, upstream: str) -> None:
 
 def remove(path: Path, name: str) -> None:
     file = _File(path)
-    names = [key["name"] for key in file.keys]
+    name, names = composed(name), [composed(key["name"]) for key in file.keys]
     if name not in names:
-        raise ConfigError(path, [Problem((name,), unknown("key", name, names or ["none"]))])
+        raise ConfigError(path, [Problem((name,), unknown("key", name, names))])
     index = names.index(name)
     first, end = file.span(index)
     file.lines[first:end] = filter(_is_comment, file.lines[first:end])
@@ -78,7 +79,7 @@ class _File:
             self.text = path.read_bytes().decode() if path.exists() else ""
         except UnicodeDecodeError:
             raise ConfigError(path, [Problem((), "must be saved as UTF-8 to be edited")]) from None
-        self.lines = self.text.replace("\r\n", "\n").split("\n")
+        self.lines = _LINE_END.split(self.text)
         if not self.lines[-1]:
             self.lines.pop()
 
@@ -98,7 +99,7 @@ class _File:
     def save(self, keys: list[Any]) -> None:
         wanted = {**self.document, "keys": keys}
         validate(wanted, self.path)
-        newline = "\r\n" if "\r\n" in self.text else "\n"
+        newline = first[0] if (first := _LINE_END.search(self.text)) else "\n"
         text = newline.join([*self.lines, ""])
         if not _means(text, wanted):
             cause = "write the list with each key on lines of its own, beginning with `-`"

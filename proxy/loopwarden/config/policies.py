@@ -11,7 +11,26 @@ from loopwarden.supervision.policy import Policy
 
 Layer = Mapping[str, Any]
 
-BUILT_IN: dict[str, Layer] = {DEFAULT: {}}
+BUILT_IN: dict[str, Layer] = {
+    DEFAULT: {},
+    "patient": {
+        "watchers": {
+            "repeat": {"times": 8, "failures": 6},
+            "error_streak": {"times": 10},
+            "duplicates": {"copies": 10},
+            "monologue": {"times": 6},
+            "no_progress": {"rounds": 9},
+        },
+        "escalation": {"firm_after": 5, "halt_after": 7},
+    },
+    "strict": {
+        "watchers": {
+            "repeat": {"times": 3, "plain": True},
+            "error_streak": {"times": 3, "plain": True},
+            "no_progress": {"rounds": 3, "plain": True},
+        },
+    },
+}
 
 
 def resolve(written: Mapping[str, Any], problems: list[Problem]) -> dict[str, Policy]:
@@ -46,8 +65,18 @@ def _parent(name: str, layers: Mapping[str, Any]) -> str | None:
     if isinstance(layer, Mapping) and "extends" in layer:
         return None if name == layer["extends"] == DEFAULT else str(layer["extends"])
     # `default: {extends: strict}` must not come back to itself through `strict`.
-    is_root = name == DEFAULT or name == _parent(DEFAULT, layers)
-    return None if is_root else DEFAULT
+    return None if name in _line_of_default(layers) else DEFAULT
+
+
+def _line_of_default(layers: Mapping[str, Any]) -> list[str]:
+    """`default`, and the policies that it is written to extend."""
+    line = [DEFAULT]
+    while isinstance(layer := layers.get(line[-1]), Mapping):
+        parent = str(layer.get("extends", DEFAULT))
+        if parent in line:
+            break
+        line.append(parent)
+    return line
 
 
 def _flattened(name: str, layers: Mapping[str, Layer]) -> Layer:

@@ -33,6 +33,8 @@ class ConfigError(Exception):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     choices = sorted(known)
+    if not choices:
+        return f"unknown {kind}; there are none"
     if close := get_close_matches(name, choices, n=1):
         return f"unknown {kind}; did you mean `{close[0]}`?"
     return f"unknown {kind}; the choices are {', '.join(choices)}"

@@ -1,5 +1,6 @@
 """What the configuration file can say."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -43,7 +44,12 @@ def check_base_url(url: str) -> str:
     return url.strip()
 
 
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .@:/+-]{0,79}$")]
+def composed(name: str) -> str:
+    """An accent can be saved in two ways that look alike, and must name one key."""
+    return unicodedata.normalize("NFC", name)
+
+
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .@:/+-]{0,79}$"), AfterValidator(composed)]
 
 
 class UpstreamSettings(Section, frozen=True):

@@ -1,0 +1,30 @@
+"""The yardstick: the least that a proxy on aiohttp and uvloop can do. It prints its port."""
+
+import asyncio
+import sys
+
+import uvloop
+from aiohttp import ClientSession, TCPConnector, web
+
+
+async def serve(upstream):
+    session = ClientSession(connector=TCPConnector(limit=0), auto_decompress=False)
+
+    async def forward(request):
+        headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
+        url = upstream + request.path.removeprefix("/v1")
+        async with session.post(url, data=await request.read(), headers=headers) as answer:
+            body = await answer.read()
+            return web.Response(body=body, status=answer.status, content_type=answer.content_type)
+
+    application = web.Application(client_max_size=1 << 30)
+    application.router.add_post("/{path:.*}", forward)
+    runner = web.AppRunner(application, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    print(runner.addresses[0][1], flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    uvloop.run(serve(sys.argv[1]))

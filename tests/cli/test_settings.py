@@ -1,0 +1,52 @@
+"""`check` and `keys`."""
+
+import pytest
+from typer.testing import CliRunner
+
+from loopwarden.cli.main import app
+from loopwarden.config.keys import digest
+from loopwarden.config.loading import load
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "c.yaml"
+
+
+@pytest.fixture
+def command(path):
+    return lambda line, typed="": CliRunner().invoke(
+        app, [*line.split(), "--config", str(path)], input=typed
+    )
+
+
+def test_check_names_the_line_and_passes_once_it_is_mended(command, path):
+    path.write_text("policies:\n  trial: {mod: shadow}\n")
+    done = command("check")
+    assert done.exit_code == 1
+    assert done.stderr == f"{path}:2: policies.trial.mod: unknown setting; did you mean `mode`?\n"
+    path.write_text("policies:\n  trial: {mode: shadow}\n")
+    assert command("check").exit_code == 0
+
+
+def test_a_new_key_is_shown_once_listed_and_removed(command, path):
+    key = command("keys add ci").stdout.strip()
+    assert load(path).keys[0].sha256 == digest(key)
+    assert key not in path.read_text()
+    assert command("keys list").stdout.split()[3:] == ["ci", "default", "default"]
+    assert command("keys remove ci").exit_code == 0
+    assert load(path).keys == ()
+
+
+@pytest.mark.parametrize("typed", ["sk-dummy", "sk-dummy\n", "\ufeffsk-dummy\r\n"])
+def test_a_key_on_standard_input_is_never_shown(command, path, typed):
+    done = command("keys add ci", typed)
+    assert load(path).keys[0].sha256 == digest("sk-dummy")
+    assert "sk-dummy" not in done.output + path.read_text()
+
+
+@pytest.mark.parametrize("typed", ["", "sk-one\nsk-two\n", "Bearer sk-one"])
+def test_anything_but_one_key_is_refused(command, path, typed):
+    done = command("keys add ci --stdin", typed)
+    assert (done.exit_code, path.exists()) == (1, False)
+    assert "must hold one key" in done.stderr

@@ -1,0 +1,45 @@
+"""The manual says what the product does."""
+
+import re
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from docs.generate import DOCS, editors_schema, generated, metrics_table, settings_tables
+from loopwarden.config.loading import load
+from loopwarden.telemetry.metrics import Metrics
+from loopwarden.watchers.table import WATCHERS
+
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+EXAMPLES = [
+    example
+    for page in PAGES
+    for example in re.findall(r"```yaml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+]
+SHORTHANDS = "keys:\nledger:\npolicies:\n  a:\n  b: {mode: false, watchers: {repeat: false}}\n"
+
+
+def test_generated_files_are_current():
+    stale = [path.name for path, text in generated().items() if path.read_text("utf-8") != text]
+    assert not stale, "run `make docs`"
+
+
+def test_every_watcher_and_metric_is_listed():
+    assert set(re.findall(r"### `policies.NAME.watchers.(\w+)`", settings_tables())) == {*WATCHERS}
+    exported = {one.name for one in Metrics().registry.collect() if "loopwarden" in one.name}
+    assert set(re.findall(r"^\| `(\w+?)(?:_total)?`", metrics_table(), re.MULTILINE)) == exported
+
+
+@pytest.mark.parametrize("text", [*EXAMPLES, SHORTHANDS], ids=lambda text: text.split(":")[0])
+def test_examples_load_and_suit_the_schema(text, tmp_path):
+    (tmp_path / "example.yaml").write_text(text, "utf-8")
+    assert "default" in load(tmp_path / "example.yaml").policies
+    jsonschema.validate(YAML().load(text), editors_schema())
+
+
+def test_the_schema_refuses_a_misspelt_setting():
+    with pytest.raises(jsonschema.ValidationError, match="'time' was unexpected"):
+        jsonschema.validate(
+            {"policies": {"a": {"watchers": {"repeat": {"time": 3}}}}}, editors_schema()
+        )
