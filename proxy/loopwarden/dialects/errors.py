@@ -40,6 +40,12 @@ class UpstreamTimedOut(UpstreamUnreachable):
     code = "upstream_timeout"
 
 
+class Overloaded(ProxyError):
+    status = 503
+    code = "overloaded"
+    retryable = True
+
+
 class ProxyLoop(ProxyError):
     status = 508
     code = "proxy_loop"

@@ -21,7 +21,8 @@ def normalise(raw_path: str) -> str:
     segments = [segment.partition(";")[0].strip() for segment in decoded.split("/")]
     if "." in segments or ".." in segments:
         raise BadRequest("The path has a `.` or `..` segment.")
-    return "".join(f"/{segment}" for segment in segments if segment).removeprefix("/v1") or "/"
+    named = [segment for segment in segments if segment]
+    return "/" + "/".join(named[1:] if named[:1] == ["v1"] else named)
 
 
 def dialect_of(route: str) -> Dialect | None:

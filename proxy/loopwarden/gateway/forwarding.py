@@ -1,10 +1,12 @@
 """Sends a supervised request upstream with its edits, and its reply back to the client."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import web
 
-from loopwarden.dialects.bodies import Unreadable, dump, parse, parse_exactly
+from loopwarden.dialects.base import Dialect
+from loopwarden.dialects.bodies import Json, Unreadable, dump, parse, parse_exactly
 from loopwarden.dialects.editing import apply_edits
 from loopwarden.dialects.events import EventParser
 from loopwarden.dialects.metering import Edges
@@ -12,6 +14,7 @@ from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.upstream import Answer
 from loopwarden.telemetry.metrics import Metrics
 
 
@@ -28,30 +31,46 @@ class Forwarder:
         self._metrics = metrics
 
     async def forward(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
-        request, dialect, edges = exchange.request, exchange.dialect, Edges()
-        with await exchange.caller.upstream.send(request, body) as answer:
+        with await exchange.caller.upstream.send(exchange.request, body) as answer:
             if answer.ok:
                 await self._judge.accept(exchange)
-            response: web.StreamResponse
-            try:
-                if answer.is_stream:
-                    endings = dialect.stream_endings
-                    response = await relay(request, answer, exchange.headers(), edges, endings)
-                else:
-                    whole = await read_whole(answer)
-                    edges.add(whole)
-                    response = whole_reply(answer, whole, exchange.headers())
-            finally:
-                self._metrics.count_tokens(exchange.caller.name, dialect.usage(edges.usage()))
-        if answer.ok and exchange.position.opened.records:
-            self._note_ending(exchange, edges.tail(), answer.is_stream)
-        return response
+            # Some servers label a stream as plain text, or not at all.
+            if answer.is_stream or (answer.ok and exchange.streamed):
+                return await self._relay_stream(exchange, answer)
+            return await self._relay_whole(exchange, answer)
 
-    def _note_ending(self, exchange: Exchange, tail: bytes, is_stream: bool) -> None:
+    async def _relay_whole(self, exchange: Exchange, answer: Answer) -> web.Response:
+        whole, edges = await read_whole(answer), Edges()
+        edges.add(whole)
+        self._count_tokens(exchange, edges)
+        self._note_recovery(exchange, answer, lambda: parse(whole))
+        return whole_reply(answer, whole, exchange.headers())
+
+    async def _relay_stream(self, exchange: Exchange, answer: Answer) -> web.StreamResponse:
+        dialect, edges = exchange.dialect, Edges()
+        endings = dialect.stream_endings if answer.is_stream else ()
+        try:
+            return await relay(exchange.request, answer, exchange.headers(), edges, endings)
+        finally:
+            # A client may hang up as soon as it has the last event, which cancels this task.
+            self._count_tokens(exchange, edges)
+            self._note_recovery(exchange, answer, lambda: _finished(dialect, edges.tail()))
+
+    def _count_tokens(self, exchange: Exchange, edges: Edges) -> None:
+        self._metrics.count_tokens(exchange.caller.name, exchange.dialect.usage(edges.usage()))
+
+    def _note_recovery(self, exchange: Exchange, answer: Answer, read: Callable[[], Json]) -> None:
         """A nudged model that answers at last has changed course, and sends no further request."""
-        nudge, dialect = self._journal.open_nudge(exchange), exchange.dialect
-        if nudge and exchange.history.native:
+        if not (answer.ok and exchange.position.opened.records and exchange.history.native):
+            return
+        if nudge := self._journal.open_nudge(exchange):
             with suppress(Unreadable):
-                reply = dialect.assemble(EventParser().feed(tail)) if is_stream else parse(tail)
-                if any(said.text and not said.calls for said in dialect.replies(reply)):
+                if any(said.text and not said.calls for said in exchange.dialect.replies(read())):
                     self._journal.recovered(exchange, nudge)
+
+
+def _finished(dialect: Dialect, tail: bytes) -> Json:
+    """The reply at the end of a stream. One that was cut short might have gone on to a call."""
+    if not any(ending in tail for ending in dialect.stream_endings):
+        raise Unreadable("the stream was cut short")
+    return dialect.assemble(EventParser().feed(tail))

@@ -8,14 +8,20 @@ from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
 from loopwarden.dialects import routes
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Unreadable
-from loopwarden.dialects.errors import BadRequest, BodyTooLarge, ProxyError, UpstreamUnreachable
+from loopwarden.dialects.errors import (
+    BadRequest,
+    BodyTooLarge,
+    Overloaded,
+    ProxyError,
+    UpstreamUnreachable,
+)
 from loopwarden.gateway.callers import Caller, Directory
 from loopwarden.gateway.forwarding import Forwarder, outgoing
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.relay import relay
 from loopwarden.gateway.synthetic import error_reply, text_reply
-from loopwarden.gateway.upstream import Upstreams
+from loopwarden.gateway.upstream import BROKEN_BODY, Upstreams
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.wording import render
 from loopwarden.telemetry.logs import Lapses, origin
@@ -25,6 +31,9 @@ from loopwarden.watchers.base import Action
 LARGEST_BODY = 128 << 20
 """For a supervised request, after decompression. Other routes are streamed and have no limit."""
 
+MOST_OPEN_REQUESTS = 4_096
+"""Upstream connections are not limited, since requests would queue for them unseen."""
+
 
 class Gateway:
     def __init__(
@@ -32,6 +41,7 @@ class Gateway:
     ) -> None:
         self._metrics = metrics
         self._lapses = lapses
+        self._open_requests = 0
         self._upstreams = Upstreams(metrics)
         journal = Journal(ledger, metrics)
         self._judge = Judge(ledger, journal, metrics, lapses)
@@ -52,10 +62,13 @@ class Gateway:
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         dialect = None
+        self._open_requests += 1
         try:
             route = routes.normalise(request.rel_url.raw_path)
             dialect = routes.dialect_of(route) if request.method == "POST" else None
             self._upstreams.refuse_loop(request)
+            if self._open_requests > MOST_OPEN_REQUESTS:
+                raise Overloaded(f"{MOST_OPEN_REQUESTS} requests are open already. Try again.")
             anthropic = "anthropic-version" in request.headers or route.startswith("/messages")
             caller = self.directory.identify(request.headers, request.method, route, anthropic)
             if dialect:
@@ -66,6 +79,8 @@ class Gateway:
             if not isinstance(error, UpstreamUnreachable):
                 self._metrics.refusals[error.code].inc()
             return error_reply(dialect or routes.CHAT, error)
+        finally:
+            self._open_requests -= 1
 
     async def _supervise(
         self, request: web.Request, caller: Caller, dialect: Dialect
@@ -107,7 +122,7 @@ async def _read(request: web.Request) -> bytes:
     except web.HTTPRequestEntityTooLarge:
         raise BodyTooLarge(too_large) from None
     except (web.RequestPayloadError, ConnectionError):
-        raise BadRequest("The body was cut off, or does not match its Content-Encoding.") from None
+        raise BadRequest(BROKEN_BODY) from None
 
 
 async def _pass(request: web.Request, caller: Caller, raw: bytes | None) -> web.StreamResponse:

@@ -14,12 +14,13 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from loopwarden.config.settings import UpstreamSettings
-from loopwarden.dialects.errors import ProxyLoop, UpstreamTimedOut, UpstreamUnreachable
+from loopwarden.dialects.errors import BadRequest, ProxyLoop, UpstreamTimedOut, UpstreamUnreachable
 from loopwarden.supervision.policy import matcher
 from loopwarden.telemetry.metrics import Metrics
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 LARGEST_HEADER = 65_536
+BROKEN_BODY = "The body was cut off, or does not match its Content-Encoding."
 
 # aiohttp does not retry a POST on a connection that the server has just closed, so ours must idle
 # for less than a server's does. Uvicorn, and so vLLM, allows 5 seconds.
@@ -126,6 +127,8 @@ class Upstream:
                 request.method, self._url(request), headers=headers, data=body, **self._options
             )
         except (aiohttp.ClientError, TimeoutError) as error:
+            if isinstance(body, aiohttp.StreamReader) and body.exception():
+                raise BadRequest(BROKEN_BODY) from None
             raise self.failure(error) from None
         self.metrics.first_byte[self.name].observe(time.monotonic() - asked)
         if response.status >= 400:

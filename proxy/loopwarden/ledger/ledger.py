@@ -10,7 +10,7 @@ from loopwarden.ledger.cache import OpenRun, RunCache
 from loopwarden.ledger.store import Change, Store, StoreError, UnknownFormat
 from loopwarden.supervision.records import Record
 from loopwarden.supervision.runs import Filed, Probe
-from loopwarden.telemetry.logs import Lapses, log
+from loopwarden.telemetry.logs import Lapses, log, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.trajectory.entries import Entry
 
@@ -58,11 +58,14 @@ class Ledger:
                     await self.store.prune(self.settings, pruned)
             except (StoreError, UnknownFormat) as error:
                 self._failed(str(error))
+            except Exception as error:  # Were this task to end, nothing would say so.
+                self._failed(origin(error))
 
     async def close(self) -> None:
+        self._fault = None  # The store may be back, and this is the last chance to find out.
         try:
             await self.attempt(self._flush)
-        except StoreError:
+        except (StoreError, UnknownFormat):
             log.warning(f"The latest steps of {len(self._dirty)} runs could not be stored.")
         await self.store.close()
 
@@ -108,6 +111,9 @@ class Ledger:
 
         After a `StoreError`, the record is not kept, so that nothing is done on its strength.
         """
+        if slot not in opened.records and self._fault:
+            self._failed(self._fault)
+            raise StoreError(self._fault)
         is_ours = self.note(opened, slot, record)
         if slot in opened.unsaved:
             try:
