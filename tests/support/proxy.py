@@ -124,6 +124,14 @@ class Proxy:
                 break
         return replies
 
+    async def loop_until_nudged(self, **options):
+        """Sends a growing `chat.loop`. Returns the step of its first nudge, and the reply to it."""
+        for steps in range(6):
+            reply = await self.send(chat.loop(steps), **options)
+            if reply.action == "nudge":
+                return steps, reply
+        raise AssertionError("the loop was not nudged by step 5")
+
     async def admin(self, path):
         async with self.http.get(self.service.admin_url.with_path(path)) as response:
             return Reply(response.status, response.headers, await response.read())

@@ -1,0 +1,52 @@
+import pytest
+
+from loopwarden.dialects import events
+from loopwarden.dialects.bodies import Unreadable
+from loopwarden.dialects.metering import Edges
+from loopwarden.dialects.routes import CHAT
+from tests.support import chat
+from tests.support.scripts import Call, Move
+
+STREAM = '\ufeffdata: {"a": "é🙂"}\n\n: comment\n\nevent: x\ndata: {"b":\ndata: 2}\n\ndata: [DONE]'
+
+
+def parse(chunks):
+    parser = events.EventParser()
+    return [event for chunk in chunks for event in parser.feed(chunk)] + parser.finish()
+
+
+def splits(raw):
+    yield [bytes([byte]) for byte in raw]
+    yield from ([raw[:cut], raw[cut:]] for cut in range(len(raw) + 1))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_events_survive_any_split(newline):
+    raw = STREAM.replace("\n", newline).encode()
+    for chunks in splits(raw):
+        parsed = parse(chunks)
+        assert [event.data() for event in parsed] == [{"a": "é🙂"}, {}, {"b": 2}, {}]
+        assert b"".join(event.raw for event in parsed) == raw
+
+
+def test_an_endless_event_is_refused(monkeypatch):
+    monkeypatch.setattr(events, "LARGEST_EVENT", 100)
+    with pytest.raises(Unreadable):
+        parse([b"data: " + b"x" * 60] * 2)
+
+
+def test_a_stream_assembles_into_its_text_and_calls():
+    move = Move("Two calls.", (Call("read", {"path": "a"}), Call("list")))
+    (reply,) = CHAT.replies(CHAT.assemble(parse(chat.events({}, move))))
+    assert reply.text == "Two calls."
+    assert [call.arguments for call in reply.calls] == ['{"path": "a"}', "{}"]
+
+
+def test_usage_is_found_under_any_split_and_never_in_the_models_words():
+    asked = {"stream_options": {"include_usage": True}}
+    forged = events.event({"content": '"usage": {"prompt_tokens": 9}'}).raw
+    for chunks in splits(b"".join(chat.events(asked, Move())) + forged):
+        edges = Edges()
+        for chunk in chunks:
+            edges.add(chunk)
+        assert edges.usage() == chat.USAGE
