@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli import serve, settings
+from loopwarden.cli import replay, serve, settings
 from loopwarden.cli.support import run_async
 
 app = typer.Typer(
@@ -41,5 +41,6 @@ def demo() -> None:
 
 app.command()(serve.serve)
 app.command()(demo)
+app.command()(replay.replay)
 app.command()(settings.check)
 app.add_typer(settings.keys, name="keys")

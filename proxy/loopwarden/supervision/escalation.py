@@ -7,7 +7,7 @@ from loopwarden.supervision.verdict import Finding
 from loopwarden.watchers.base import Action
 
 RELIEF = 2
-"""Stalled steps that one step of real progress makes up for."""
+"""Stalled steps that each step of sustained progress makes up for."""
 
 
 class Escalation:
@@ -19,10 +19,12 @@ class Escalation:
         self._last_resort = Action(settings.last_resort)
         self._stalled = 0
         self._reached = 0
+        self._progressing = False
 
     def stall(self, finding: Finding) -> Finding | None:
         """What to do about a finding that asks for a nudge; None while the last is given time."""
         self._stalled = min(self._stalled + 1, self._rungs[-1])
+        self._progressing = False
         rung = self._rung()
         is_new, self._reached = rung > self._reached, max(rung, self._reached)
         if rung == len(self._rungs) and (is_new or self._last_resort is not Action.NOTIFY):
@@ -34,8 +36,11 @@ class Escalation:
         return self._stalled == 0
 
     def progress(self) -> None:
-        self._stalled = max(0, self._stalled - RELIEF)
-        self._reached = min(self._reached, self._rung())
+        """A lone good step only offsets a stalled one, lest a limping run be nudged each lap."""
+        self._stalled = max(0, self._stalled - (RELIEF if self._progressing else 1))
+        if self._progressing:
+            self._reached = min(self._reached, self._rung())
+        self._progressing = True
 
     def _rung(self) -> int:
         return sum(self._stalled >= rung for rung in self._rungs)

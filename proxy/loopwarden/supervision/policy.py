@@ -30,7 +30,7 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
 
 class EscalationSettings(Section, frozen=True):
     firm_after: int = Field(
-        default=3, ge=1, description="Stalled steps from the first nudge to the firmer one."
+        default=2, ge=1, description="Stalled steps from the first nudge to the firmer one."
     )
     halt_after: int = Field(
         default=3, ge=1, description="Stalled steps from the firmer nudge to the last resort."

@@ -41,13 +41,12 @@ class Supervisor:
     def advance(self, entries: Sequence[Entry]) -> Finding | None:
         """`entries` are all of the run's, of which only the new ones are read."""
         for entry in entries[self.folded - self.lost :]:
-            self.folded += 1
-            self._fold(entry)
+            self.fold(entry)
         return self.verdict
 
-    def _begin_turn(self) -> None:
+    def _begin_turn(self, asked_times: int = 0) -> None:
         tools = self.policy.tools
-        self._turn = Turn(tools.is_exempt, tools.is_polling)
+        self._turn = Turn(tools.is_exempt, tools.is_polling, asked_times)
         self._escalation = Escalation(self.policy.escalation)
         self._watchers: dict[str, Watcher[Any]] = {
             name: WATCHERS[name](settings) for name, settings in self.policy.watching.items()
@@ -57,12 +56,15 @@ class Supervisor:
         self.turn_began = self.folded
         self.verdict = None
 
-    def _fold(self, entry: Entry) -> None:
+    def fold(self, entry: Entry) -> None:
+        self.folded += 1
         if entry.author is Author.PERSON:
-            self._begin_turn()
+            self._begin_turn(entry.asked_times)
             return
         if entry.ours:
             return
+        if entry.author is Author.COMPACTION:
+            self._turn.forget(entry.step)
         speech, self._unanswered = self._unanswered, entry.speech
         if entry.part == 0 and self.verdict and self.verdict.action is not Action.HALT:
             self.verdict = None

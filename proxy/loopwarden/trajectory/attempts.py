@@ -7,8 +7,9 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from loopwarden.trajectory import calls
+from loopwarden.trajectory.calls import Arguments
 from loopwarden.trajectory.entries import Attempt, Result
+from loopwarden.trajectory.failures import Cause
 from loopwarden.trajectory.messages import Call, Output
 from loopwarden.trajectory.noise import mask
 from loopwarden.trajectory.results import packed, read_result
@@ -20,8 +21,13 @@ LONGEST_TOOL_NAME = 80
 _LONGEST_ERROR = 4_000
 _LONGEST_QUERY = 400
 _SHORTEST_ECHO = 3
+_MOST_ECHOES = 32
+_SHORTEST_CUT_OFF = 200
 _WORDS = re.compile(r"\w+")
 _PAUSING_TOOL = re.compile(r"(?i)(?:\A|[_.\W])(?:sleep|wait|pause|delay)(?:\Z|[_.\W])")
+_DURATION_FIELD = re.compile(r"(?i)se[ckg](?:s|o|u|$)|minut|^ms$|_ms$|delay|duration|сек|秒")
+_READING_TOOL = re.compile(r"(?i)read|view|open|logs?\b|\bcat\b")
+_NAMES_A_THING = re.compile(r"\b\w*\d\w*")
 _PAUSING_COMMAND = re.compile(r"(?i)\bsleep[ (]+\d")
 
 
@@ -58,36 +64,59 @@ def paired(made: Sequence[Call], outputs: Sequence[Output]) -> Iterator[tuple[Ca
 
 
 def _attempt(call: Call, output: Output | None, key: str) -> Attempt:
-    short = len(call.arguments) <= _LONGEST_QUERY
-    attempt = Attempt(
+    arguments, tool = Arguments(call.arguments), fingerprint(call.tool)
+    values = arguments.values()[:_MOST_ECHOES]
+    is_short = len(call.arguments) <= _LONGEST_QUERY
+    result = output and _result(call, arguments, output, key)
+    return Attempt(
         tool=excerpt(call.tool, LONGEST_TOOL_NAME, key),
-        call=calls.identity(call),
+        call=fingerprint(arguments.canonical, tool),
         size=len(call.arguments),
-        words=_words(call) if short else b"",
-        pause=short and _is_pause(call),
+        result=result,
+        target=_target(values, tool) if is_short else 0,
+        error=_error(values, output, result) if output and result else 0,
+        words=packed(map(encode, _WORDS.findall(" ".join(values).lower()))) if is_short else b"",
+        pause=is_short and _is_pause(call, arguments),
     )
-    if output is None:
-        return attempt
+
+
+def _result(call: Call, arguments: Arguments, output: Output, key: str) -> Result:
     result = read_result(output.text, output.flagged, key)
-    return replace(attempt, result=result, error=_error(call, output, result))
+    if result.failure is None:
+        return result
+    is_a_log = output.text.startswith("Traceback") and _READING_TOOL.search(call.tool)
+    if is_a_log and not output.flagged:
+        return replace(result, failure=None)
+    if call.tool and not arguments.is_json and _looks_cut_off(call.arguments):
+        return replace(result, failure=replace(result.failure, cause=Cause.CUT_OFF))
+    return result
 
 
-def _words(call: Call) -> bytes:
-    text = " ".join(calls.values(call.arguments)).lower()
-    return packed(map(encode, _WORDS.findall(text)))
+def _looks_cut_off(text: str) -> bool:
+    return len(text) >= _SHORTEST_CUT_OFF and text.startswith("{") and not text.endswith("}")
 
 
-def _is_pause(call: Call) -> bool:
-    return bool(_PAUSING_TOOL.search(call.tool) or _PAUSING_COMMAND.search(call.arguments))
+def _target(values: list[str], tool: int) -> int:
+    """A phrase can be reworded and still ask the same. An id, a path or a number cannot."""
+    names = (name for v in values for name in (_NAMES_A_THING.findall(v) if " " in v else [v]))
+    return fingerprint(" ".join(sorted(names)), tool)
 
 
-def _error(call: Call, output: Output, result: Result) -> int:
+def _is_pause(call: Call, arguments: Arguments) -> bool:
+    if _PAUSING_TOOL.search(call.tool) or _PAUSING_COMMAND.search(call.arguments):
+        return True
+    return len(arguments.fields) == 1 and bool(_DURATION_FIELD.search(*arguments.fields))
+
+
+def _error(values: list[str], output: Output, result: Result) -> int:
     if result.failure is None:
         return 0
+    if result.failure.cause is Cause.CUT_OFF:  # Its message names a position, which varies.
+        return fingerprint(Cause.CUT_OFF)
     text = output.text.strip()
     if len(text) > _LONGEST_ERROR:
         return result.fingerprint
-    for _, value in zip(range(32), calls.values(call.arguments), strict=False):
+    for value in values:
         if len(value) >= _SHORTEST_ECHO:
             text = text.replace(value, "")
     return xxh3_64_intdigest(mask(encode(text)))

@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from loopwarden.trajectory.failures import Cause
 from loopwarden.trajectory.prompts import Author
+from loopwarden.trajectory.status import Status
 
 
 class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
     cause: Cause
     headline: str
-    marked: bool = False
-    """Whether a status or a flag says so, and not the wording alone."""
 
 
 class Result(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -24,10 +23,7 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     lines: bytes = b""
     """Sorted 32-bit hashes of its distinct lines and fields."""
     failure: Failure | None = None
-    waiting: bool = False
-    """It says that the work is still going on."""
-    stub: bool = False
-    """The client has replaced the real output."""
+    status: Status = Status.SILENT
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -37,8 +33,8 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     call: int
     size: int
     result: Result | None = None
-    gist: int = 0
-    """The call without its comments and descriptions."""
+    target: int = 0
+    """The tool, with those of its arguments that name a thing: ids, paths and numbers."""
     error: int = 0
     """The failure without the call's own arguments, which errors often echo."""
     words: bytes = b""
@@ -51,6 +47,8 @@ class Speech(Struct, frozen=True, omit_defaults=True, gc=False):
     """The text of a reply that makes no call. A `fingerprint` of 0 is an empty reply."""
 
     fingerprint: int
+    opening: int = 0
+    """A hash of its first words."""
     chants: int = 0
     """How often it repeats one passage, if that is most of what it does."""
 
@@ -74,9 +72,11 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """It is a halt of ours, or a framework's reaction to one."""
     cut_off: bool = False
     """The prompt says that the last reply ran into the output limit."""
+    asked_times: int = 0
+    """The person has asked for something to be done this many times."""
     unseen: int = 0
     """The results of the steps up to this one had left the model's sight by now."""
 
     @property
     def stubbed(self) -> bool:
-        return any(attempt.result and attempt.result.stub for attempt in self.attempts)
+        return any(one.result and one.result.status is Status.STUB for one in self.attempts)

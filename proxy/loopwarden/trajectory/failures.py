@@ -19,8 +19,10 @@ class Cause(StrEnum):
 
     ACCESS = "access"
     RATE_LIMIT = "rate_limit"
+    TRANSIENT = "transient"
     ARGUMENTS = "arguments"
     NOT_FOUND = "not_found"
+    ALREADY = "already"
     CUT_OFF = "cut_off"
     OTHER = "other"
 
@@ -48,21 +50,27 @@ _SHORT_PROSE = 300
 
 _CAUSES = {
     Cause.RATE_LIMIT: r"\b429\b|rate.?limit|too many requests|throttl|slow down|retry.after"
-    r"|try again (?:later|in)|temporarily|слишком много запросов|频繁|限流|zu viele anfragen",
+    r"|слишком много запросов|频繁|限流|zu viele anfragen|trop de requêtes|demasiadas",
+    Cause.TRANSIENT: r"\b50[234]\b|try again (?:later|in)|temporar|unavailable|timed? ?out"
+    r"|connection (?:refused|reset)|econn|overloaded|\bbusy\b|недоступ|повторите|稍后|später",
     Cause.ACCESS: r"\b40[13]\b|unauthori[sz]ed|unauthenticated|forbidden|not authenticated"
     r"|(?:token|session|login|credentials?|key)\b.{0,24}(?:expired|invalid|revoked)"
     r"|(?:expired|invalid).{0,12}(?:token|credential|api.key)|(?:access|permission) denied"
     r"|авториз|доступ запрещ|登录|授权|认证|認証|abgelaufen|expiré|expirad",
     Cause.CUT_OFF: r"(?:length|token|output) limit|max_tokens|cut off",
+    Cause.ALREADY: r"\balready\b|file exists|duplicate (?:key|entry)|уже|已存在|bereits|déjà",
     Cause.NOT_FOUND: r"\b404\b|not[ _]found|no such|does not exist|no (?:match|result|record)"
     r"|не найден|не существует|不存在|未找到|見つかり|nicht gefunden|introuvable|no encontrad",
     Cause.ARGUMENTS: r"argument|parameter|validation|invalid|required|malformed|\bjson\b|syntax"
     r"|\b4(?:00|22)\b|аргумент|параметр|参数",
 }
 _CAUSE_PATTERNS = {cause: re.compile(pattern) for cause, pattern in _CAUSES.items()}
+# These say that the call is wrong, where other "not found"s can be the answer to a question.
+_MISMATCH = re.compile(r"replace|old_|\b(?:string|text|hunk|patch|selector|element|column)\b")
+_MISSING_PROGRAM = re.compile(r"command not found|module|\btool\b.{0,80}not found|sh: \d")
 _TELLING_LINE = re.compile(r"(?i)error|fail|fatal|exception|denied|not found|no such|rejected")
 _WRAPPING = re.compile(
-    r"(?im)<returncode>.*|</?\w+>|^\W*(?:process )?exit(?:ed with)? code.*"
+    r"(?im)<returncode>.*|</?\w+>|^\W{0,4}(?:process )?exit(?:ed with)? code.*"
     r"|^(?:error|output|observation):$|^(?:call id|chunk id|wall time|original token count)\b.*"
 )
 
@@ -91,7 +99,10 @@ def words_of(text: str) -> str:
 def cause_of(failure: str) -> Cause:
     lowered = failure[: 2 * EDGE].lower()
     found = (cause for cause, pattern in _CAUSE_PATTERNS.items() if pattern.search(lowered))
-    return next(found, Cause.OTHER)
+    cause = next(found, Cause.OTHER)
+    if cause is Cause.NOT_FOUND and _MISMATCH.search(lowered):
+        return Cause.ARGUMENTS
+    return Cause.OTHER if cause is Cause.NOT_FOUND and _MISSING_PROGRAM.search(lowered) else cause
 
 
 def headline(failure: str) -> str:

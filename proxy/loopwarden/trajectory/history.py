@@ -14,7 +14,7 @@ from msgspec import Struct
 from loopwarden.trajectory import prompts
 from loopwarden.trajectory.attempts import AttemptReader, paired
 from loopwarden.trajectory.calls import written_action
-from loopwarden.trajectory.entries import Attempt, Entry
+from loopwarden.trajectory.entries import Attempt, Entry, Speech
 from loopwarden.trajectory.messages import (
     PREFIX,
     Call,
@@ -30,7 +30,6 @@ from loopwarden.trajectory.speech import read_speech
 from loopwarden.trajectory.text import fingerprint
 
 _OUR_HALT = re.compile(r"""\s*(?:<code>\s*final_answer\(["'])?""" + re.escape(PREFIX))
-_CUT_OFF = re.compile(r"(?i)(?:length|token|output) limit|max_tokens|cut off|was truncated")
 
 
 class Place(Struct, frozen=True, gc=False):
@@ -48,6 +47,8 @@ class History(Struct, frozen=True):
     """One for each entry; None where the provider keeps it and the request does not hold it."""
     link: int = 0
     frame: prompts.Frame = (0, 0)
+    echo: tuple[int, int] = (0, 0)
+    """The stencil of the latest prompt, and the fingerprint of the text that it answered."""
     native: bool = False
     """Whether the agent has made a real tool call."""
 
@@ -79,6 +80,7 @@ class _Builder:
         self.places = list(history.places)
         self.link = history.link
         self.frame = history.frame
+        self.echo = history.echo
         self.native = history.native
         self.reply: Reply | None = None
         self.outputs: list[Output] = []
@@ -99,7 +101,8 @@ class _Builder:
 
     def finish(self) -> History:
         self._close_reply()
-        return History(tuple(self.entries), tuple(self.places), self.link, self.frame, self.native)
+        entries, places = tuple(self.entries), tuple(self.places)
+        return History(entries, places, self.link, self.frame, self.echo, self.native)
 
     def _close_reply(self) -> None:
         reply, outputs = self.reply, self.outputs
@@ -178,7 +181,10 @@ class _Builder:
         )
         if author is Author.TOOL and self.action is None:
             author = Author.FRAMEWORK if self.entries else Author.PERSON
-        self.frame = prompts.frame(text)
+        echo = prompts.stencil(text), last.speech.fingerprint if last.speech else 0
+        if author is Author.PERSON and self._is_mechanical(text, last.speech, echo):
+            author = Author.FRAMEWORK
+        self.frame, self.echo = prompts.frame(text), echo
         attempts: tuple[Attempt, ...] = ()
         if author is Author.TOOL:
             attempts = (self._read(Call("", "", self.action or ""), Output(0, "", text)),)
@@ -191,8 +197,19 @@ class _Builder:
             author=author,
             attempts=attempts,
             ours=last.ours and author is not Author.PERSON,
-            cut_off=author is Author.FRAMEWORK and bool(_CUT_OFF.search(text, 0, prompts.READ)),
+            cut_off=author is not Author.PERSON
+            and bool(last.speech)
+            and prompts.says_cut_off(text),
+            asked_times=prompts.times_asked(text) if author is Author.PERSON else 0,
         )
+
+    def _is_mechanical(self, text: str, speech: Speech | None, echo: tuple[int, int]) -> bool:
+        """No person meets a useless reply with the very same words again, though one may insist."""
+        if speech is None or echo[0] != self.echo[0]:
+            return False
+        is_garbage = not speech.fingerprint or speech.chants > 0
+        urges = echo == self.echo and prompts.says_go_on(text)
+        return is_garbage or urges or prompts.says_cut_off(text)
 
     def _read(self, call: Call, output: Output | None) -> Attempt:
         return self.reading.attempts.read(call, output, self.reading.key)

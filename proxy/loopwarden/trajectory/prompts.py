@@ -54,8 +54,27 @@ _COMPACTION = re.compile(
 )
 _INJECTED = re.compile(r"\s*<(system[-_]reminder|environment_(?:context|details)|reminder)>")
 
+_GO_ON = re.compile(
+    r"(?i)\b(?:contin[uú]|keep (?:going|working)|go on|carry on|proceed|resume|weiter)"
+    r"|продолж|继续|続け|계속"
+)
+_CUT_OFF = re.compile(r"(?i)(?:length|token|output) limit|max_tokens|cut off|was truncated")
+_NUMBER_WORDS = ["three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
+_NUMBERS = dict(zip(_NUMBER_WORDS, range(3, 13), strict=True)) | {
+    "fifteen": 15,
+    "twenty": 20,
+    "thirty": 30,
+    "fifty": 50,
+}
+_TIMES = re.compile(
+    rf"(?i)(?<![\d.])(\d{{1,3}}|\b(?:{'|'.join(_NUMBERS)})) ?(?:more |consecutive |separate )?"
+    r"(?:times|runs|repetitions|iterations|раз|mal\b|fois|veces|vezes|volte|次|回|번)"
+)
+_LONGEST_REQUEST = 1_000
+
 _APPENDED_ERROR = re.compile(r"\n(?:Call id: \S+\n)?Error:\s")
 _ASKS_FOR_RETRY = re.compile(r"(?i)\bretry|try again")
+_DIGITS = re.compile(r"\d+")
 _SHARED_OPENING = 12
 
 
@@ -84,6 +103,27 @@ def author_of(
 def is_rejection(text: str) -> bool:
     """Whether a framework says here that it could not use a reply."""
     return _REJECTION.match(text) is not None
+
+
+def says_cut_off(text: str) -> bool:
+    return _CUT_OFF.search(text, 0, READ) is not None
+
+
+def says_go_on(text: str) -> bool:
+    return _GO_ON.search(text, 0, READ) is not None
+
+
+def times_asked(text: str) -> int:
+    """How many times a short request asks for something to be done, or 0."""
+    counts = _TIMES.findall(text) if len(text) <= _LONGEST_REQUEST else ()
+    return max(
+        (_NUMBERS.get(n.casefold()) or (int(n) if n.isdecimal() else 0) for n in counts), default=0
+    )
+
+
+def stencil(text: str) -> int:
+    """The same for two prompts that differ only in a counter."""
+    return fingerprint(_DIGITS.sub("", text[:READ]))
 
 
 def frame(text: str) -> Frame:

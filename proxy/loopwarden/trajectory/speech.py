@@ -12,6 +12,7 @@ from loopwarden.trajectory.text import encode
 READ_FOR_CHANTS = 8_000
 """A chant runs on to the end of its reply, so the end is enough."""
 
+OPENING = 120
 FEWEST_CHANTS = 8
 _PROBE = 40
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -21,7 +22,8 @@ def read_speech(text: str) -> Speech:
     words = b" ".join(encode(text).split())
     if not words:
         return Speech(0)
-    return Speech(xxh3_64_intdigest(mask(words)), _chants(text[-READ_FOR_CHANTS:].rstrip()))
+    chants = _chants(text[-READ_FOR_CHANTS:].rstrip())
+    return Speech(xxh3_64_intdigest(mask(words)), xxh3_64_intdigest(words[:OPENING]), chants)
 
 
 def _chants(text: str) -> int:
@@ -30,7 +32,7 @@ def _chants(text: str) -> int:
     The rows of a table or a list share pieces, but differ somewhere in each round.
     """
     probe = text[-_PROBE:]
-    if text.count(probe) < FEWEST_CHANTS or not _WORD.search(probe):
+    if text.count(probe) < FEWEST_CHANTS or not _WORD.search(probe) or probe.endswith(("|", "```")):
         return 0
     rounds = Counter(text.split(probe)[1:-1])
     commonest = sum(count for _, count in rounds.most_common(2))

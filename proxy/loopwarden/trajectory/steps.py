@@ -10,20 +10,26 @@ from loopwarden.trajectory.entries import Attempt, Failure, Speech
 class Novelty(Enum):
     """What one attempt brought, given the turn so far."""
 
+    MOVED = auto()
+    """A known call with a new result: the world has changed."""
     NEW = auto()
-    """A result that had not been seen."""
-    ACKNOWLEDGED = auto()
-    """A new call, and a result too short to tell anything, such as "ok"."""
-    KNOWN = auto()
-    """A new call, and a result that had been seen."""
+    """A new call, and a new result or a plain acknowledgement."""
+    SLIGHT = auto()
+    """New, but it tells next to nothing: a glance around, or one more error."""
+    REREAD = auto()
+    """A new call whose result holds only lines that had been seen."""
+    REWORDED = auto()
+    """An earlier call in other words, with a result that had been seen."""
     SAME_ERROR = auto()
     """A new call, and an error that had been seen."""
     REPEAT = auto()
     """A call and a result that had been seen together."""
     WAITING = auto()
-    """A pause, or a result that says the work is still going on."""
+    """A pause, a result that says the work goes on, or a retry after backing off."""
     UNKNOWN = auto()
-    """No evidence: an exempt tool, a stub, or no result."""
+    """No evidence: a stub, no result, or a repeat that has a reason."""
+    EXEMPT = auto()
+    """The policy says not to count it."""
 
 
 class Seen(Struct, frozen=True, gc=False):
@@ -32,7 +38,9 @@ class Seen(Struct, frozen=True, gc=False):
     times: int = 1
     """How many of the turn's steps have had this call with this result, this one included."""
     since: int = 0
-    """How many steps ago that last happened, or 0."""
+    """How many steps ago that last happened or, for a new call, the result last came."""
+    copies: int = 1
+    """How often this step has it."""
 
     @property
     def failure(self) -> Failure | None:
@@ -44,14 +52,9 @@ class Step(Struct, frozen=True, gc=False):
     """Its number in the run."""
     seen: tuple[Seen, ...]
     """Its distinct attempts."""
-    calls: int
-    """How many calls it made, copies included."""
-    news: float
-    """How much it brought, from 0 to 1."""
+    progressed: bool
+    """Whether it brought anything of substance."""
     speech: Speech | None = None
     """Set where the reply took no action, and no person answered it."""
     cut_off: bool = False
-
-    @property
-    def progressed(self) -> bool:
-        return self.news >= 0.5
+    """The framework says that the reply ran into the output limit."""

@@ -1,5 +1,6 @@
-"""The same error, again and again."""
+"""The same error, again and again, whatever the arguments."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -8,9 +9,18 @@ from loopwarden.trajectory.steps import Novelty, Step
 from loopwarden.watchers.base import Watcher, WatcherSettings
 from loopwarden.watchers.evidence import Evidence, named
 
+_EXCUSED = (Novelty.WAITING, Novelty.UNKNOWN, Novelty.EXEMPT)
+
 
 class ErrorStreakSettings(WatcherSettings, frozen=True):
-    times: int = Field(default=5, ge=2, description="Rounds with one error that make a finding.")
+    times: int = Field(
+        default=4,
+        ge=2,
+        description="Rounds with one error, and no progress between, that make a finding.",
+    )
+    plain: bool = Field(
+        default=False, description="Count every identical error in the turn, whatever came between."
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,19 +37,17 @@ class ErrorStreak(Watcher[ErrorStreakSettings]):
 
     def __init__(self, settings: ErrorStreakSettings) -> None:
         super().__init__(settings)
-        self._streaks: dict[int, int] = {}
+        self._counts: Counter[int] = Counter()
 
     def see(self, step: Step) -> Evidence | None:
-        if step.progressed:
-            self._streaks.clear()
-        failed = {
-            seen.attempt.error: seen
-            for seen in step.seen
-            if seen.failure and seen.novelty is not Novelty.UNKNOWN
-        }
+        plain = self.settings.plain
+        if step.progressed and not plain:
+            self._counts.clear()
+        excused = (Novelty.EXEMPT,) if plain else _EXCUSED
+        failed = {s.attempt.error: s for s in step.seen if s.failure and s.novelty not in excused}
         evidence = None
         for error, seen in failed.items():
-            times = self._streaks[error] = self._streaks.get(error, 0) + 1
+            times = self._counts[error] = self._counts[error] + 1
             if times >= self.settings.times:
                 evidence = SameError(seen.attempt.tool, times, failure=seen.failure)
         return evidence

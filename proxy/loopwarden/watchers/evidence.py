@@ -11,8 +11,10 @@ LONGEST_SENTENCE = 400
 _REMEDIES = {
     Cause.ACCESS: "Access is refused or has expired. Retrying cannot fix that: it needs a person.",
     Cause.RATE_LIMIT: "This is a rate limit: wait before the next call, and longer each time.",
+    Cause.TRANSIENT: "The service may recover: wait before the next call, or do without it.",
     Cause.ARGUMENTS: "The arguments are rejected: check them against the tool and change them.",
     Cause.NOT_FOUND: "What you ask for is not there: look at what exists before you try again.",
+    Cause.ALREADY: "That has been done already: go on to what comes next.",
     Cause.CUT_OFF: "The output limit cuts you off: do the work in smaller pieces.",
     Cause.OTHER: "Read the error and deal with its cause before you try again.",
 }

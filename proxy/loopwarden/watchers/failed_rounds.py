@@ -31,7 +31,9 @@ class FailedRounds(Watcher[FailedRoundsSettings]):
         self._rounds = 0
 
     def see(self, step: Step) -> Evidence | None:
-        judged = [seen for seen in step.seen if seen.novelty is not Novelty.UNKNOWN]
+        judged = [
+            seen for seen in step.seen if seen.novelty not in (Novelty.EXEMPT, Novelty.UNKNOWN)
+        ]
         if not judged:
             return None
         self._rounds = self._rounds + 1 if all(seen.failure for seen in judged) else 0

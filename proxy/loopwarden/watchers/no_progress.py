@@ -1,16 +1,47 @@
-"""Rounds that bring no new call and no new result."""
+"""Rounds that bring no new call and no new result, in any order.
 
+A score rises with each stale round and decays with each fresh one, so that neither a cycle's
+length nor an idle command between its laps hides it.
+"""
+
+from collections import deque
 from dataclasses import dataclass
 
 from pydantic import Field
 
-from loopwarden.trajectory.steps import Novelty, Step
+from loopwarden.trajectory.steps import Novelty, Seen, Step
+from loopwarden.trajectory.turn import PASSING
 from loopwarden.watchers.base import Watcher, WatcherSettings
 from loopwarden.watchers.evidence import Evidence, named
 
+KEPT = {Novelty.MOVED: 0.3, Novelty.NEW: 0.6, Novelty.SLIGHT: 0.9}
+"""The share of the score that outlasts a fresh round."""
+
+ADDED = {Novelty.REREAD: 0.25, Novelty.REWORDED: 1.0, Novelty.SAME_ERROR: 1.0}
+"""What a stale round adds. An exact repeat adds 1, or one of the two below."""
+
+SECOND_LOOK = 0.25
+"""Agents that are doing well often go back to something once, to check it."""
+
+FAILED_AGAIN = 1.75
+"""They seldom send again, unchanged, a call that has failed."""
+
+CLOSE = 2
+"""A repeat within this many steps is no second look."""
+
+_REMEMBERED = 12
+_SETTLED = 0.5  # Below this score, the rounds so far are no longer cited as evidence.
+
 
 class NoProgressSettings(WatcherSettings, frozen=True):
-    rounds: int = Field(default=5, ge=1, description="Idle rounds that make a finding.")
+    rounds: float = Field(
+        default=3,
+        gt=0,
+        description="The score that makes a finding. A round of exact repeats adds about 1.",
+    )
+    plain: bool = Field(
+        default=False, description="Count idle rounds in a row, even those spent waiting."
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +50,49 @@ class Idle(Evidence):
     rounds: int
 
     def observation(self) -> str:
-        return f"{self.rounds} rounds brought nothing new, the last with {named(self.tool)}"
+        return f"{named(self.tool)} brought nothing new, in a stretch of {self.rounds} such rounds"
+
+    def remedy(self) -> str:
+        return "Say what you have learned so far, and choose a step that could tell you more."
+
+
+@dataclass(frozen=True, slots=True)
+class Cycling(Idle):
+    def observation(self) -> str:
+        return (
+            f"{named(self.tool)} is part of a cycle: {self.rounds} recent rounds "
+            "repeated earlier calls and got the earlier results"
+        )
+
+    def remedy(self) -> str:
+        return "Another lap will give the same answers: decide from those that you have."
+
+
+@dataclass(frozen=True, slots=True)
+class Undoing(Idle):
+    def observation(self) -> str:
+        return f"{named(self.tool)} keeps making a change and undoing it, over {self.rounds} rounds"
+
+    def advice(self) -> str:
+        return "Neither version works: find one that satisfies both sides."
+
+
+@dataclass(frozen=True, slots=True)
+class SameHits(Idle):
+    def observation(self) -> str:
+        return f"{named(self.tool)} was reworded for {self.rounds} rounds, and found nothing new"
+
+    def remedy(self) -> str:
+        return "Rewording does not help: use what was found, or look somewhere else."
+
+
+@dataclass(frozen=True, slots=True)
+class Rereading(Idle):
+    def observation(self) -> str:
+        return f"{named(self.tool)} returned what had already been read, in {self.rounds} rounds"
+
+    def remedy(self) -> str:
+        return "You have this content already: act on it."
 
 
 class NoProgress(Watcher[NoProgressSettings]):
@@ -27,16 +100,65 @@ class NoProgress(Watcher[NoProgressSettings]):
 
     def __init__(self, settings: NoProgressSettings) -> None:
         super().__init__(settings)
-        self._idle = 0
+        self._score = 0.0
+        self._rounds = 0
+        self._stale: deque[Seen] = deque(maxlen=_REMEMBERED)
 
     def see(self, step: Step) -> Evidence | None:
-        if step.progressed:
-            self._idle = 0
-            return None
-        stale = next((seen for seen in step.seen if seen.novelty is Novelty.REPEAT), None)
+        stale = self._idle_plainly(step) if self.settings.plain else self._idle(step)
         if stale is None:
+            if self._score < _SETTLED and self._rounds:
+                self._rounds = 0
+                self._stale.clear()
             return None
-        self._idle += 1
-        if self._idle < self.settings.rounds:
+        self._rounds += 1
+        self._stale.append(stale)
+        return self._evidence(stale) if self._score >= self.settings.rounds else None
+
+    def _idle(self, step: Step) -> Seen | None:
+        if fresh := [KEPT[seen.novelty] for seen in step.seen if seen.novelty in KEPT]:
+            # The score is capped, so that a long stall is forgotten as soon as a short one.
+            self._score = min(self._score, self.settings.rounds) * min(fresh)
             return None
-        return Idle(stale.attempt.tool, self._idle, failure=stale.failure)
+        stale = max(step.seen, key=_staleness, default=None)
+        if stale is None or not _staleness(stale):
+            return None
+        self._score += _staleness(stale)
+        return stale
+
+    def _idle_plainly(self, step: Step) -> Seen | None:
+        counted = [seen for seen in step.seen if seen.novelty is not Novelty.EXEMPT]
+        if not counted:
+            return None
+        is_idle = all(seen.times > 1 for seen in counted)
+        self._score = self._score + 1 if is_idle else 0
+        return counted[0] if is_idle else None
+
+    def _evidence(self, last: Seen) -> Evidence:
+        attempts = {seen.attempt.call: seen.attempt for seen in self._stale}.values()
+        spellings = {(attempt.tool, attempt.words): attempt for attempt in attempts}
+        kind: type[Idle] = Idle
+        tool = last.attempt.tool
+        if last.novelty is Novelty.REWORDED:
+            kind = SameHits
+        elif last.times > 1 and (
+            swapped := [a for a in attempts if spellings[a.tool, a.words] is not a and a.words]
+        ):
+            # Two calls made of the same words: one has the other's before and after swapped.
+            kind, tool = Undoing, swapped[0].tool
+        elif last.novelty is Novelty.REREAD:
+            kind = Rereading
+        elif last.novelty is Novelty.REPEAT and len(attempts) > 1:
+            reads = len({a.tool for a in attempts}) == 1 and len(attempts) > CLOSE and tool
+            kind = Rereading if reads and not last.failure else Cycling
+        return kind(tool, self._rounds, failure=last.failure)
+
+
+def _staleness(seen: Seen) -> float:
+    if seen.novelty is Novelty.REWORDED and seen.since > CLOSE:
+        return SECOND_LOOK
+    if seen.novelty is not Novelty.REPEAT:
+        return ADDED.get(seen.novelty, 0.0)
+    if seen.failure:
+        return 1.0 if seen.failure.cause in PASSING else FAILED_AGAIN
+    return SECOND_LOOK if seen.times == 2 and seen.since > CLOSE else 1.0

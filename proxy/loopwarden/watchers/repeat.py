@@ -1,16 +1,31 @@
 """The same call with the same result."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from pydantic import Field
 
-from loopwarden.trajectory.steps import Novelty, Step
+from loopwarden.trajectory.status import Status
+from loopwarden.trajectory.steps import Novelty, Seen, Step
+from loopwarden.trajectory.turn import PASSING
 from loopwarden.watchers.base import Watcher, WatcherSettings
 from loopwarden.watchers.evidence import Evidence, named
 
 
 class RepeatSettings(WatcherSettings, frozen=True):
-    times: int = Field(default=4, ge=2, description="Identical calls that make a finding.")
+    times: int = Field(
+        default=4,
+        ge=2,
+        description="Identical calls and results, with no progress between, that make a finding.",
+    )
+    failures: int = Field(
+        default=3, ge=2, description="Fewer are enough for a failure that waiting cannot cure."
+    )
+    plain: bool = Field(
+        default=False,
+        description="Count every identical call in the turn, whatever its result and whatever "
+        "came between.",
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,22 +41,56 @@ class Repeated(Evidence):
         return "You already have this result, and asking again will not change it."
 
 
+@dataclass(frozen=True, slots=True)
+class PolledAfterEnd(Repeated):
+    def observation(self) -> str:
+        return f"{named(self.tool)} has reported {self.times} times that the work has ended"
+
+    def advice(self) -> str:
+        return "There is nothing left to wait for: act on the outcome."
+
+
+@dataclass(frozen=True, slots=True)
+class CalledAgain(Repeated):
+    def observation(self) -> str:
+        return f"{named(self.tool)} was called {self.times} times with the same input"
+
+    def remedy(self) -> str:
+        return "The policy allows no more of this call: work with the results that you have."
+
+
 class Repeat(Watcher[RepeatSettings]):
     Settings = RepeatSettings
 
     def __init__(self, settings: RepeatSettings) -> None:
         super().__init__(settings)
-        self._streaks: dict[int, int] = {}
+        self._counts: Counter[int] = Counter()
+        self._failures = min(settings.failures, settings.times)
 
     def see(self, step: Step) -> Evidence | None:
-        if step.progressed:
-            self._streaks = {seen.attempt.call: 1 for seen in step.seen}
+        if step.progressed and not self.settings.plain:
+            self._counts.clear()
+        count = self._count_plainly if self.settings.plain else self._count
+        found = [evidence for seen in step.seen if (evidence := count(seen))]
+        return found[0] if found else None
+
+    def _count(self, seen: Seen) -> Evidence | None:
+        call, result = seen.attempt.call, seen.attempt.result
+        if seen.novelty is not Novelty.REPEAT or result is None:
+            if seen.times == 1 and seen.novelty is not Novelty.UNKNOWN:
+                self._counts[call] = 1
             return None
-        evidence = None
-        for seen in step.seen:
-            if seen.novelty is Novelty.REPEAT:
-                call = seen.attempt.call
-                times = self._streaks[call] = self._streaks.get(call, 0) + 1
-                if times >= self.settings.times:
-                    evidence = Repeated(seen.attempt.tool, times, failure=seen.failure)
-        return evidence
+        times = self._counts[call] = self._counts[call] + 1
+        is_hopeless = result.failure and result.failure.cause not in PASSING
+        if times < (self._failures if is_hopeless else self.settings.times):
+            return None
+        kind = PolledAfterEnd if result.status is Status.ENDED else Repeated
+        return kind(seen.attempt.tool, times, failure=result.failure)
+
+    def _count_plainly(self, seen: Seen) -> Evidence | None:
+        if seen.novelty is Novelty.EXEMPT:
+            return None
+        times = self._counts[seen.attempt.call] = self._counts[seen.attempt.call] + seen.copies
+        if times < self.settings.times:
+            return None
+        return CalledAgain(seen.attempt.tool, times, failure=seen.failure)

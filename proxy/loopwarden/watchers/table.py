@@ -4,14 +4,18 @@ from typing import Any
 
 from loopwarden.watchers.base import Watcher
 from loopwarden.watchers.budget import Budget
+from loopwarden.watchers.duplicates import Duplicates
 from loopwarden.watchers.error_streak import ErrorStreak
 from loopwarden.watchers.failed_rounds import FailedRounds
+from loopwarden.watchers.monologue import Monologue
 from loopwarden.watchers.no_progress import NoProgress
 from loopwarden.watchers.repeat import Repeat
 
 WATCHERS: dict[str, type[Watcher[Any]]] = {
     "repeat": Repeat,
     "error_streak": ErrorStreak,
+    "duplicates": Duplicates,
+    "monologue": Monologue,
     "no_progress": NoProgress,
     "failed_rounds": FailedRounds,
     "budget": Budget,

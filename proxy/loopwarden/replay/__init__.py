@@ -1,0 +1,1 @@
+"""Judges recorded runs with the code that `serve` uses."""

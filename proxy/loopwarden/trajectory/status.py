@@ -1,0 +1,77 @@
+"""What a result says about the work that it reports on: that it goes on, or that it has ended."""
+
+import re
+from enum import StrEnum
+
+EDGE = 500
+
+
+class Status(StrEnum):
+    """The values are stored in the ledger."""
+
+    SILENT = "silent"
+    WAITING = "waiting"
+    ENDED = "ended"
+    STUB = "stub"
+    """The client has replaced the real output."""
+
+
+_BUSY = frozenset(
+    b"running pending queued progress inprogress processing building deploying provisioning "
+    b"creating starting waiting initializing initialising loading syncing rendering installing "
+    b"uploading downloading containercreating scheduled submitted busy".split()
+)
+_CUES = _BUSY | frozenset(
+    b"false yet ready output again back wait status state phase exited finished completed "
+    b"bearbeitung cours curso proceso andamento corso".split()
+)
+_WORD_BREAKS = bytes(byte if 97 <= byte <= 122 else 32 for byte in range(256))
+
+_BUSY_WORD = "(?:in[ _-]?)?(?:" + "|".join(sorted(word.decode() for word in _BUSY)) + r")\b"
+_WAITING = re.compile(
+    rf"(?:status|state|phase)\w{{0,6}}\W{{1,8}}(?:is )?(?:{_BUSY_WORD}|not[ _]ready)"
+    rf"|\b(?:still|is|are|currently|job|task|process|build) {_BUSY_WORD}"
+    rf"|(?:\A\W{{0,4}}|\t|  |: ){_BUSY_WORD}(?:\W{{0,4}}(?:\Z|\n)|\t|  | \()"
+    r"|\b(?:done|finished|ready|completed?)\W{1,4}false|\brunning\W{1,4}true|\bin[ _]progress"
+    r"|\bnot (?:ready|finished|done|completed?) yet|\bnot yet (?:ready|finish|done|compl|avail)"
+    r"|\bno new output|\bcheck (?:back|again) (?:later|in)|\bplease wait|\bwaiting for\b"
+    r"|in bearbeitung|\ben (?:cours|curso|proceso)\b|em andamento|\bin corso"
+)
+_WAITING_IN_OTHER_SCRIPTS = re.compile(
+    r"выполняется|в процессе|в очереди|ожидани|подождите|运行中|进行中|处理中|排队|请稍"
+    r"|実行中|処理中|진행 중|실행 중|läuft"
+)
+_ENDED = re.compile(
+    r"(?:status|state|phase)\W{1,8}(?:exited|completed?|done|finished|succeeded|fail|cancel|killed)"
+    r"|\b(?:has|already|job|task|build) (?:exited|finished|completed)"
+)
+_FIELD_SAYS_BUSY = re.compile(rf"(?:status|state|phase)\W{{1,8}}{_BUSY_WORD}")
+
+_LONGEST_STUB = 200
+_STUB_CUES = frozenset(
+    b"omitted elided cleared pruned compacted masked removed dropped truncated hidden".split()
+)
+_STUB_SUBJECT = re.compile(r"\b(?:output|result|observation|content|lines|characters|tokens)s?\b")
+_STUB_FORM = re.compile(r"(?:[\w ]{0,40}: ?)?[\[(<.…][^\n]*|(?:old|previous|earlier) [^\n]*")
+
+
+def status_of(text: str) -> Status:
+    edges = (text if len(text) <= 2 * EDGE else f"{text[:EDGE]}\n{text[-EDGE:]}").lower()
+    # Looking words up in a set is many times cheaper than the patterns, which few texts need.
+    words = edges.encode("ascii", "replace").translate(_WORD_BREAKS).split()
+    if len(text) <= _LONGEST_STUB and not _STUB_CUES.isdisjoint(words) and _is_stub(edges, words):
+        return Status.STUB
+    if not edges.isascii() and _WAITING_IN_OTHER_SCRIPTS.search(edges):
+        return Status.WAITING
+    if _CUES.isdisjoint(words):
+        return Status.SILENT
+    if _ENDED.search(edges) and not _FIELD_SAYS_BUSY.search(edges):
+        return Status.ENDED
+    return Status.WAITING if _WAITING.search(edges) else Status.SILENT
+
+
+def _is_stub(text: str, words: list[bytes]) -> bool:
+    is_terse = len(words) <= 2
+    return bool(_STUB_FORM.fullmatch(text) and (is_terse or _STUB_SUBJECT.search(text))) or (
+        is_terse and bool(_STUB_SUBJECT.match(text))
+    )
