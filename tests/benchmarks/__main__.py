@@ -13,6 +13,9 @@ from tests.benchmarks.conversations import DIALECTS, Conversation
 from tests.benchmarks.load import Spoilt, check_nothing_failed_open, measure, model
 from tests.benchmarks.targets import TARGETS
 
+LONG_KB = 500
+"""From here a round adds little to a conversation, so the next round carries on with it."""
+
 
 def at_least(least):
     def number(text):
@@ -54,8 +57,13 @@ async def compare(options):
         show("mean KB", "concurrency", targets[0].name, *others)
         for kb, concurrency in itertools.product(options.kb, options.concurrency):
             samples = {target: [] for target in targets}
+            load = []
             for turn in range(options.rounds):
-                load = fresh(kb * 1000, concurrency, options.requests)
+                if load and kb >= LONG_KB:
+                    for conversation in load:
+                        conversation.carry_on()
+                else:
+                    load = fresh(kb * 1000, concurrency, options.requests)
                 for target in reversed(targets) if turn % 2 else targets:
                     sample = await measure(session, target, dialect, load, concurrency)
                     samples[target].append(sample)

@@ -113,7 +113,7 @@ class Conversation:
             result = _result(tool, result_size * rng.uniform(0.25, 1.75), rng)
             return dialect.step(f"call_{rng.randbytes(12).hex()}", tool, arguments, result)
 
-        self._dialect = dialect
+        self._dialect, self._new_step = dialect, step
         self._head = bytearray(dialect.opening(f"Mend {_name(rng)}, ticket {seed}."))
         lead = MOST_STEPS * result_size * 0.6
         joins = size > SHORT
@@ -125,6 +125,12 @@ class Conversation:
         while room > result_size and len(self._steps) < MOST_STEPS:
             self._steps.append(step())
             room -= len(self._steps[-1])
+
+    def carry_on(self):
+        """Moves on to as many new steps again."""
+        self._head += b"".join(self._steps)
+        self._steps = [self._new_step() for _ in self._steps]
+        self.past = None
 
     def __len__(self):
         return len(self._steps)
