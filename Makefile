@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test demo bench lint docs test-install install constraints
+.PHONY: run test score demo bench lint docs test-install install constraints
 
 # Options go in ARGS, as in `make run ARGS="--shadow"`.
 run: $(READY)
@@ -17,6 +17,11 @@ demo: $(READY)
 
 bench: $(READY)
 	@$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# Scores detection on recorded runs, if CORPUS is there, and fails if a figure has fallen back.
+CORPUS ?= ../shared/corpus
+score: $(READY)
+	@$(BIN)/python -m tests.corpus $(CORPUS) $(BIN)/loopwarden
 
 lint: $(READY)
 	$(BIN)/ruff check .
