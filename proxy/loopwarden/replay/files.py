@@ -37,13 +37,17 @@ def read_runs(file: io.BufferedReader) -> Iterator[Recorded | BadLine]:
         first = True
         for number, line in enumerate(_lines(text), 1):
             if line is None:
+                first = False
                 yield BadLine(number, _TOO_LONG)
             elif first and line.strip() in ("{", "["):
                 yield _parsed(number, line + text.read(LONGEST_RUN))
                 return
             elif line.strip():
                 first = False
-                yield _parsed(number, line)
+                # Files that were joined keep each one's byte order mark.
+                yield _parsed(number, line.removeprefix("\ufeff"))
+        if first:
+            yield BadLine(1, "the file holds no runs")
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         yield BadLine(number + 1, f"the file cannot be read from here on ({error})")
 

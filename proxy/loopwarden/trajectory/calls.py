@@ -2,21 +2,28 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
 
 _FENCED = re.compile(r"```[^\s`]{0,20}\s(.*?)(?:```|\Z)", re.DOTALL)
 _TAGGED = re.compile(
-    r"<(code|tool_call|function(?:_calls?)?|invoke|execute\w{0,12}|command|action)\b(.*)", re.DOTALL
+    r"<(code|tool_call|function(?:_calls?)?|invoke|execute\w{0,12}|command|action|bash|shell|cmd|run|tool|sql|python)\b(.*)",
+    re.DOTALL,
 )
-_LABELLED = re.compile(r"^(?:Action|Calling tools|Command|Tool)(?: \d+)?:(.*)", re.DOTALL | re.M)
+_LABELLED = re.compile(
+    r"^(?:Action|Calling tools|Command|Tool|ACTION|COMMAND|TOOL|RUN|CALL)(?: \d+)?:(.*)",
+    re.DOTALL | re.M,
+)
 _XML_TOOL = re.compile(r"^<([a-z]{1,20}_\w{1,30})>(.*)", re.DOTALL | re.M)
+_JSON_ACTION = re.compile(r'^\{\s{0,9}"(?:tool|action|name|command)\w{0,5}":.*', re.DOTALL | re.M)
 _BARE = re.compile(r"""(?:[a-z./{][^\n]{0,500}|(?:SELECT|SHOW|DESC)[^\n]{1,2000})(?<![.?!])""")
 _LOGGED_ID = re.compile(r"""['"]id['"]: ['"][\w-]{1,80}['"]""")
 _COMMAND_FIELDS = ("command", "cmd")
 _COMMENTARY_FIELDS = ("description", "explanation", "justification", "reason", "thought", "summary")
-_TRAILING_COMMENT = re.compile(r"""\s#\s[^\n'"]{0,200}\Z""")
+_LONGEST_COMMENT = 200
+_TRAILING_COMMENT = re.compile(r"""\s#\s[^\n'"]*+\Z""")
 
 
 class Arguments:
@@ -33,19 +40,30 @@ class Arguments:
             self.canonical = _sorted_json(self.fields)
         except (ValueError, RecursionError):
             self.is_json = False
-            self.canonical = _without_space(_TRAILING_COMMENT.sub("", text.strip()))
+            self.canonical = _without_comment(text)
             self.fields = {"": self.canonical}
 
     def values(self) -> list[str]:
         return [v if isinstance(v, str) else _sorted_json(v) for v in self.fields.values()]
+
+    def leaves(self) -> Iterator[str]:
+        """Every value, however deeply it is nested."""
+        waiting = list(self.fields.values())
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, dict | list):
+                waiting.extend(value.values() if isinstance(value, dict) else value)
+            else:
+                yield str(value)
 
 
 def written_action(reply: str) -> str | None:
     """The command in the reply of an agent that makes no tool calls, without its commentary."""
     if blocks := _FENCED.findall(reply):
         return "\n".join(blocks)
-    if marked := _TAGGED.search(reply) or _LABELLED.search(reply) or _XML_TOOL.search(reply):
-        return _LOGGED_ID.sub("", marked[0])
+    for form in (_TAGGED, _LABELLED, _XML_TOOL, _JSON_ACTION):
+        if marked := form.search(reply):
+            return _LOGGED_ID.sub("", marked[0])
     bare = reply.strip()
     return bare if _BARE.fullmatch(bare) else None
 
@@ -56,12 +74,19 @@ def _essence(fields: dict[str, Any]) -> dict[str, Any]:
     for name in _COMMAND_FIELDS:
         if isinstance(command := kept.get(name), str):
             kept = {other: v for other, v in kept.items() if other not in _COMMENTARY_FIELDS}
-            kept[name] = _without_space(_TRAILING_COMMENT.sub("", command))
+            kept[name] = _without_comment(command)
     return kept
 
 
+def _without_comment(command: str) -> str:
+    command = command.strip()
+    comment = _TRAILING_COMMENT.search(command, max(0, len(command) - _LONGEST_COMMENT))
+    return _without_space(command[: comment.start()] if comment else command)
+
+
 def _without_space(text: str) -> str:
-    return text.strip() if "\n" in text else " ".join(text.split())
+    """Space has meaning across lines and inside quotes."""
+    return text.strip() if any(mark in text for mark in "\n'\"") else " ".join(text.split())
 
 
 def _sorted_json(value: object) -> str:

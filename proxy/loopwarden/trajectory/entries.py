@@ -24,6 +24,8 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """Sorted 32-bit hashes of its distinct lines and fields."""
     failure: Failure | None = None
     status: Status = Status.SILENT
+    hits: bool = False
+    """It lists the hits of a search, and `lines` leaves out their ranks and scores."""
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -51,6 +53,8 @@ class Speech(Struct, frozen=True, omit_defaults=True, gc=False):
     """A hash of its first words."""
     chants: int = 0
     """How often it repeats one passage, if that is most of what it does."""
+    unfinished: bool = False
+    """It is long, and stops in the middle of a sentence."""
 
 
 class Entry(Struct, frozen=True, omit_defaults=True, gc=False):

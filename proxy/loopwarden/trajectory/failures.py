@@ -35,7 +35,7 @@ _EXIT_STATUS = re.compile(
 )
 _ERROR_FLAG = re.compile(r"\bis_?error\W{1,3}true")
 _ERROR_OPENING = re.compile(
-    r"(?:(?:observation|call id: \S+|[\w ]{0,24}output):\s*)?\W{0,4}"
+    r"(?:call id: \S+\s+|(?:observation|[\w ]{0,24}output):\s*)?\W{0,4}"
     r"(?:(?:tool[ _](?:call|use)[ _]|mcp |an |execution )?error\b"
     r"|[\w.]{1,60}(?:error|exception)[:(]"
     r"|exception\b|fatal\b|failed\b|failure\b|traceback \(most|cannot\b|could not\b|unable to\b"
@@ -48,18 +48,24 @@ _SHELL_PROSE = re.compile(
 )
 _SHORT_PROSE = 300
 
+# A bare number is as likely to be a line or a record as an HTTP status.
+_HTTP = r"(?:\A|\(|(?:http|http/[\d.]{1,3}|status|code|error|returned|with)\W{1,4})"
 _CAUSES = {
-    Cause.RATE_LIMIT: r"\b429\b|rate.?limit|too many requests|throttl|slow down|retry.after"
+    Cause.RATE_LIMIT: rf"{_HTTP}429\b|rate.?limit|too many requests|throttl"
+    r"|quota exceeded|resource.exhausted|slow down|retry.after"
     r"|слишком много запросов|频繁|限流|zu viele anfragen|trop de requêtes|demasiadas",
-    Cause.TRANSIENT: r"\b50[234]\b|try again (?:later|in)|temporar|unavailable|timed? ?out"
+    Cause.TRANSIENT: rf"{_HTTP}50[234]\b|try again (?:later|in)|temporar|unavailable|timed? ?out"
     r"|connection (?:refused|reset)|econn|overloaded|\bbusy\b|недоступ|повторите|稍后|später",
-    Cause.ACCESS: r"\b40[13]\b|unauthori[sz]ed|unauthenticated|forbidden|not authenticated"
+    Cause.ACCESS: rf"{_HTTP}40[13]\b|unauthori[sz]ed|unauthenticated|forbidden|not authenticated"
     r"|(?:token|session|login|credentials?|key)\b.{0,24}(?:expired|invalid|revoked)"
     r"|(?:expired|invalid).{0,12}(?:token|credential|api.key)|(?:access|permission) denied"
     r"|авториз|доступ запрещ|登录|授权|认证|認証|abgelaufen|expiré|expirad",
     Cause.CUT_OFF: r"(?:length|token|output) limit|max_tokens|cut off",
-    Cause.ALREADY: r"\balready\b|file exists|duplicate (?:key|entry)|уже|已存在|bereits|déjà",
-    Cause.NOT_FOUND: r"\b404\b|not[ _]found|no such|does not exist|no (?:match|result|record)"
+    Cause.ALREADY: r"\balready\b|file exists|duplicate (?:key|entry)|\bуже\b|已存在|bereits|déjà",
+    Cause.NOT_FOUND: rf"{_HTTP}404\b|not[ _]?found|no ?such|does(?: not|n't) exist|enoent|nxdomain"
+    r"|no (?:match|result|record|entry)|(?:not|n't|unable to) (?:find|locate|be found)"
+    r"|\bno [\w ]{1,30} (?:found|exists|with|named)\b|not (?:registered|listed)"
+    r"|\bunknown (?!err|exc|opt|arg|param|command|tool|func|flag|field|col|key|type|prop)\w"
     r"|не найден|не существует|不存在|未找到|見つかり|nicht gefunden|introuvable|no encontrad",
     Cause.ARGUMENTS: r"argument|parameter|validation|invalid|required|malformed|\bjson\b|syntax"
     r"|\b4(?:00|22)\b|аргумент|параметр|参数",
@@ -70,9 +76,11 @@ _MISMATCH = re.compile(r"replace|old_|\b(?:string|text|hunk|patch|selector|eleme
 _MISSING_PROGRAM = re.compile(r"command not found|module|\btool\b.{0,80}not found|sh: \d")
 _TELLING_LINE = re.compile(r"(?i)error|fail|fatal|exception|denied|not found|no such|rejected")
 _WRAPPING = re.compile(
-    r"(?im)<returncode>.*|</?\w+>|^\W{0,4}(?:process )?exit(?:ed with)? code.*"
+    r"(?im)<returncode>.*|</?\w+>|^\W{0,4}(?:process |command failed with )?exit(?:ed with)? code.*"
     r"|^(?:error|output|observation):$|^(?:call id|chunk id|wall time|original token count)\b.*"
+    r"|^script completed$|^\[std(?:out|err)\]"
 )
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
 def failure_in(text: str, depth: int = 0) -> str | None:
@@ -107,7 +115,8 @@ def cause_of(failure: str) -> Cause:
 
 def headline(failure: str) -> str:
     """The line that a person would quote."""
-    lines = [line for line in _WRAPPING.sub("", failure[: 4 * EDGE]).splitlines() if line.strip()]
+    unwrapped = _WRAPPING.sub("", failure[: 4 * EDGE]).splitlines()
+    lines = [words_of(line) for line in unwrapped if _LETTER_OR_DIGIT.search(line)]
     telling = [line for line in lines if _TELLING_LINE.search(line)]
     if telling and "Traceback" in failure:
         return telling[-1]
@@ -131,6 +140,7 @@ def _failure_in_envelope(envelope: dict[str, Any], depth: int) -> str | None:
         return f"{status} {_message(envelope)}"
     if (
         envelope.get("error")
+        or (isinstance(envelope.get("errors"), list) and _is_all_errors(envelope))
         or envelope.get("isError") is True
         or envelope.get("is_error") is True
         or envelope.get("ok") is False
@@ -144,6 +154,11 @@ def _failure_in_envelope(envelope: dict[str, Any], depth: int) -> str | None:
     return None
 
 
+def _is_all_errors(envelope: dict[str, Any]) -> bool:
+    """GraphQL and JSON:API. A report that lists errors beside other fields has been read well."""
+    return bool(envelope["errors"]) and not any(v for k, v in envelope.items() if k != "errors")
+
+
 def _message(value: object, depth: int = 0) -> str:
     if isinstance(value, str):
         return value if len(value) <= 2 * EDGE else f"{value[:EDGE]}\n{value[-EDGE:]}"
@@ -153,7 +168,7 @@ def _message(value: object, depth: int = 0) -> str:
         return "\n".join(_message(part, depth + 1) for part in value[:4])
     if not isinstance(value, dict):
         return ""
-    for name in ("error", *_TEXT_FIELDS):
+    for name in ("error", "errors", *_TEXT_FIELDS):
         if message := _message(value.get(name), depth + 1):
             return message
     if any(name in value for name in _EXIT_FIELDS):

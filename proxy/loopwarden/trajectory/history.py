@@ -29,6 +29,7 @@ from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.speech import read_speech
 from loopwarden.trajectory.text import fingerprint
 
+_RECENT = 24
 _OUR_HALT = re.compile(r"""\s*(?:<code>\s*final_answer\(["'])?""" + re.escape(PREFIX))
 
 
@@ -181,7 +182,9 @@ class _Builder:
         )
         if author is Author.TOOL and self.action is None:
             author = Author.FRAMEWORK if self.entries else Author.PERSON
-        echo = prompts.stencil(text), last.speech.fingerprint if last.speech else 0
+        if author is Author.PERSON and self.action is not None and self._has_come_before(outcome):
+            author = Author.TOOL
+        echo = prompts.stencil(text), _gist(last.speech)
         if author is Author.PERSON and self._is_mechanical(text, last.speech, echo):
             author = Author.FRAMEWORK
         self.frame, self.echo = prompts.frame(text), echo
@@ -198,16 +201,22 @@ class _Builder:
             attempts=attempts,
             ours=last.ours and author is not Author.PERSON,
             cut_off=author is not Author.PERSON
-            and bool(last.speech)
-            and prompts.says_cut_off(text),
+            and last.speech is not None
+            and (last.speech.unfinished or prompts.says_cut_off(text)),
             asked_times=prompts.times_asked(text) if author is Author.PERSON else 0,
         )
 
+    def _has_come_before(self, outcome: int) -> bool:
+        """Output with no template around it shows itself by coming back to the letter."""
+        return any(entry.outcome == outcome for entry in self.entries[-_RECENT:])
+
     def _is_mechanical(self, text: str, speech: Speech | None, echo: tuple[int, int]) -> bool:
         """No person meets a useless reply with the very same words again, though one may insist."""
-        if speech is None or echo[0] != self.echo[0]:
+        if speech is None or prompts.is_scheduled(text):
             return False
         is_garbage = not speech.fingerprint or speech.chants > 0
+        if echo[0] != self.echo[0]:
+            return is_garbage and prompts.says_go_on(text)
         urges = echo == self.echo and prompts.says_go_on(text)
         return is_garbage or urges or prompts.says_cut_off(text)
 
@@ -216,6 +225,12 @@ class _Builder:
 
     def _step(self) -> int:
         return self.entries[-1].step if self.entries else 0
+
+
+def _gist(speech: Speech | None) -> int:
+    if speech is None:
+        return 0
+    return speech.opening if speech.unfinished else speech.fingerprint
 
 
 def _is_ours(reply: Reply) -> bool:

@@ -24,7 +24,9 @@ _IS = rb"""[\\"']{0,2}[:= ]{1,3}[\\"']{0,2}"""  # between a label and its value,
 _NUMBER = rb"0[0.]*+(?:e-?0++)?"
 _DURATION = _NUMBER + rb" ?(?:m0[0.]*+s|[mnu]?s|\xc2\xb5s|sec(?:ond)?s?|min(?:ute)?s?)\b"
 _ID = rb"(?=[a-z_-]{0,40}0)[\w-]++"
-_ID_OWNERS = b"request req trace span correlation chunk call message msg process invocation".split()
+_ID_OWNERS = (
+    b"request req trace span correlation chunk call message msg process invocation ray".split()
+)
 _DURATION_LABELS = b"time duration elapsed took latency".split()
 
 # Each pattern's first group is the noise.
@@ -34,6 +36,9 @@ _PATTERNS: tuple[tuple[bytes, bytes], ...] = (
     (b"00:00:00", rb"(00:00:00)"),
     (b"in 0", rb"in (" + _DURATION + rb")"),
     (b"after 0", rb"after (" + _DURATION + rb")"),
+    (b"for 0", rb"for (0++\.0++ ?m?s)\b"),
+    (b"ms", rb"ms(?<=_ms)" + _IS + rb"(" + _NUMBER + rb")"),
+    (b"s]", rb"\[(" + _DURATION + rb")\]"),
     (b"s)", rb"\((" + _DURATION + rb")\)"),
     (b"\t0m0", rb"\t(0m0[0.]*+s)"),
     *(
@@ -52,6 +57,7 @@ _PATTERNS: tuple[tuple[bytes, bytes], ...] = (
     ),
     (b"req_", rb"req_(" + _ID + rb")"),
     (b"attempt", rb"attempts?" + _IS + rb"#?(0++)"),
+    (b"retry", rb"retry #?(0++)(?: of |/)0"),
     (b"/tmp", rb"/tmp[._-]?(\w{6,}+)"),
     (b"/tmp/", rb"/tmp/[a-z]{0,20}[._-]?(" + _ID + rb")/"),
     (b"/pytest-0", rb"/pytest-(0++)"),

@@ -30,7 +30,7 @@ class Author(StrEnum):
 _OUTPUT = re.compile(
     r"\s*(?:<(?:returncode|output|observation|stdout|stderr|(?:tool|function)[_-]\w+|result)\b"
     r"|(?:observation(?: \d+)?|call id|exit ?code|execution result\b[^\n]{0,60}):"
-    r"|(?:\w+ ){0,3}(?:output|stdout)(?: \w+)?:|(?:tool|function) (?:result|response)\b"
+    r"|(?:\w+ ){0,3}(?:output|stdout)(?: \w+)?:|result:|(?:tool|function) (?:result|response)\b"
     r"|\[[^\]\n]{1,200}\] result:|\[exit code)",
     re.IGNORECASE,
 )
@@ -52,14 +52,34 @@ _COMPACTION = re.compile(
     r"|\A\W*(?:(?:here is a |conversation |context )summary|summary of (?:the )?(?:earlier|conv))"
     r"|\A\W*(?:context|conversation|history) (?:was |has been )?(?:compact|summari[sz]ed)"
 )
+_SCHEDULED = re.compile(r"(?i)heartbeat|\bcron\b|\b(?:scheduled|periodic|hourly|daily|nightly)\b")
+_SCHEDULE_LABEL = 80
 _INJECTED = re.compile(r"\s*<(system[-_]reminder|environment_(?:context|details)|reminder)>")
 
 _GO_ON = re.compile(
-    r"(?i)\b(?:contin[uú]|keep (?:going|working)|go on|carry on|proceed|resume|weiter)"
+    r"(?i)\b(?:contin[uú]|keep (?:going|working)|go on|carry on|proceed|resume"
+    r"|weiter|fahre?n? |poursui)"
+    r"|\b(?:call|use|invoke) (?:a |an |one |the )?\S{0,30} ?(?:tool|function)"
+    r"|\bnext (?:step|action)"
+    r"|\b(?:task|goal|objective|work) (?:is|remains) (?:not|still|incomplete|unfinished|open)"
     r"|продолж|继续|続け|계속"
 )
-_CUT_OFF = re.compile(r"(?i)(?:length|token|output) limit|max_tokens|cut off|was truncated")
-_NUMBER_WORDS = ["three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
+_CUT_OFF = re.compile(
+    r"(?i)(?:length|token|output) limit|max_tokens|cut off|was truncated"
+    r"|maximum (?:output |response )?length|ran out of tokens"
+)
+_NUMBER_WORDS = [
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+]
 _NUMBERS = dict(zip(_NUMBER_WORDS, range(3, 13), strict=True)) | {
     "fifteen": 15,
     "twenty": 20,
@@ -79,7 +99,11 @@ _SHARED_OPENING = 12
 
 
 def author_of(
-    text: str, *, after_action: bool, previous: Frame, patterns: Sequence[re.Pattern[str]]
+    text: str,
+    *,
+    after_action: bool,
+    previous: Frame,
+    patterns: Sequence[re.Pattern[str]],
 ) -> Author:
     """`after_action` says that the last reply wrote a command as text. `previous` is the `frame`
     of the user message before this one. When in doubt, it is a person.
@@ -91,6 +115,8 @@ def author_of(
         return Author.TOOL
     if _COMPACTION.search(head):
         return Author.COMPACTION
+    if is_scheduled(head) and not after_action:
+        return Author.PERSON
     if _AUTOMATIC.search(head) or is_rejection(head) or _only_injected(text):
         return Author.FRAMEWORK
     if after_action and (_same_frame(frame(text), previous) or failure_in(text) is not None):
@@ -103,6 +129,11 @@ def author_of(
 def is_rejection(text: str) -> bool:
     """Whether a framework says here that it could not use a reply."""
     return _REJECTION.match(text) is not None
+
+
+def is_scheduled(text: str) -> bool:
+    """A check that a clock sends is a task of its own, and may rightly get one answer for ever."""
+    return _SCHEDULED.search(text, 0, _SCHEDULE_LABEL) is not None
 
 
 def says_cut_off(text: str) -> bool:

@@ -14,6 +14,8 @@ READ_FOR_CHANTS = 8_000
 
 OPENING = 120
 FEWEST_CHANTS = 8
+SHORTEST_CUT_OFF = 400
+_ENDINGS = ".!?。！？`|)]}>*\"'"
 _PROBE = 40
 _WORD = re.compile(r"[^\W\d_]{2}")
 
@@ -23,7 +25,9 @@ def read_speech(text: str) -> Speech:
     if not words:
         return Speech(0)
     chants = _chants(text[-READ_FOR_CHANTS:].rstrip())
-    return Speech(xxh3_64_intdigest(mask(words)), xxh3_64_intdigest(words[:OPENING]), chants)
+    unfinished = len(words) >= SHORTEST_CUT_OFF and text.rstrip()[-1] not in _ENDINGS
+    opening = xxh3_64_intdigest(words[:OPENING])
+    return Speech(xxh3_64_intdigest(mask(words)), opening, chants, unfinished)
 
 
 def _chants(text: str) -> int:

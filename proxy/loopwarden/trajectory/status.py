@@ -19,15 +19,17 @@ class Status(StrEnum):
 _BUSY = frozenset(
     b"running pending queued progress inprogress processing building deploying provisioning "
     b"creating starting waiting initializing initialising loading syncing rendering installing "
-    b"uploading downloading containercreating scheduled submitted busy".split()
+    b"uploading downloading containercreating scheduled submitted busy underway ongoing "
+    b"executing working preparing indexing compiling enqueued awaiting".split()
 )
 _CUES = _BUSY | frozenset(
-    b"false yet ready output again back wait status state phase exited finished completed "
-    b"bearbeitung cours curso proceso andamento corso".split()
+    b"false yet ready output again back wait still eta status state phase exited finished "
+    b"completed bearbeitung cours curso proceso andamento corso".split()
 )
 _WORD_BREAKS = bytes(byte if 97 <= byte <= 122 else 32 for byte in range(256))
 
 _BUSY_WORD = "(?:in[ _-]?)?(?:" + "|".join(sorted(word.decode() for word in _BUSY)) + r")\b"
+_GOING_ON = r"(?!fail|miss|pass|warn|noth|str|exist)[a-z]{3,20}ing\b"
 _WAITING = re.compile(
     rf"(?:status|state|phase)\w{{0,6}}\W{{1,8}}(?:is )?(?:{_BUSY_WORD}|not[ _]ready)"
     rf"|\b(?:still|is|are|currently|job|task|process|build) {_BUSY_WORD}"
@@ -35,6 +37,9 @@ _WAITING = re.compile(
     r"|\b(?:done|finished|ready|completed?)\W{1,4}false|\brunning\W{1,4}true|\bin[ _]progress"
     r"|\bnot (?:ready|finished|done|completed?) yet|\bnot yet (?:ready|finish|done|compl|avail)"
     r"|\bno new output|\bcheck (?:back|again) (?:later|in)|\bplease wait|\bwaiting for\b"
+    rf"|(?:(?:status|state|phase)\W{{1,8}}|\bstill (?:being )?){_GOING_ON}|\bstill being\b"
+    r"|\beta\W{1,4}\d|\b(?:poll|come|check|ask) (?:back|again)\b|\bnot ready\b|\bawaiting\b"
+    r"|\b(?:nothing|no \w{1,20}(?: \w{1,20})?) yet\b|n't (?:finished|completed|started) yet"
     r"|in bearbeitung|\ben (?:cours|curso|proceso)\b|em andamento|\bin corso"
 )
 _WAITING_IN_OTHER_SCRIPTS = re.compile(
@@ -42,16 +47,21 @@ _WAITING_IN_OTHER_SCRIPTS = re.compile(
     r"|実行中|処理中|진행 중|실행 중|läuft"
 )
 _ENDED = re.compile(
-    r"(?:status|state|phase)\W{1,8}(?:exited|completed?|done|finished|succeeded|fail|cancel|killed)"
+    r"(?:status|state|phase)\W{1,8}(?:exited|completed?|done|finished|succeeded|fail|cancel|killed"
+    r"|success|terminated|stopped|aborted)"
     r"|\b(?:has|already|job|task|build) (?:exited|finished|completed)"
 )
 _FIELD_SAYS_BUSY = re.compile(rf"(?:status|state|phase)\W{{1,8}}{_BUSY_WORD}")
 
 _LONGEST_STUB = 200
 _STUB_CUES = frozenset(
-    b"omitted elided cleared pruned compacted masked removed dropped truncated hidden".split()
+    b"omitted elided cleared pruned compacted masked removed dropped truncated hidden "
+    b"archived redacted evicted trimmed snipped collapsed stripped discarded offloaded "
+    b"summarized summarised".split()
 )
-_STUB_SUBJECT = re.compile(r"\b(?:output|result|observation|content|lines|characters|tokens)s?\b")
+_STUB_SUBJECT = re.compile(
+    r"\b(?:output|result|observation|content|context|response|lines|characters|tokens)s?\b"
+)
 _STUB_FORM = re.compile(r"(?:[\w ]{0,40}: ?)?[\[(<.…][^\n]*|(?:old|previous|earlier) [^\n]*")
 
 

@@ -13,6 +13,9 @@ from loopwarden.trajectory.steps import Novelty, Seen, Step
 ACKNOWLEDGEMENT = 80
 """A result of up to this many bytes can be the same for every call, and still be right."""
 
+RECEIPT = 256
+"""So can one of up to this many, if it lists no hits and each call names something new."""
+
 GLANCE = 32
 """Arguments of up to this many characters, with so short a result, are only a look around."""
 
@@ -125,7 +128,9 @@ class Turn:
             return Novelty.NEW if is_answer and asks_anew else Novelty.SAME_ERROR
         is_known = result.fingerprint in self._results
         if result.size > ACKNOWLEDGEMENT and (is_known or self._has_read(result)):
-            if len(words & known_words) * 2 >= len(words) > 0 and attempt.call not in self._calls:
+            is_receipt = asks_anew and result.size <= RECEIPT
+            is_alike = len(words & known_words) * 2 >= len(words) > 0 and not is_receipt
+            if (is_alike or (result.hits and known_words)) and attempt.call not in self._calls:
                 return Novelty.REWORDED
             if not is_known and attempt.call not in self._calls:
                 return Novelty.REREAD

@@ -4,20 +4,22 @@ A score rises with each stale round and decays with each fresh one, so that neit
 length nor an idle command between its laps hides it.
 """
 
+import re
 from collections import deque
 from dataclasses import dataclass
 
 from pydantic import Field
 
+from loopwarden.trajectory.entries import Attempt
 from loopwarden.trajectory.steps import Novelty, Seen, Step
-from loopwarden.trajectory.turn import PASSING
+from loopwarden.trajectory.turn import ACKNOWLEDGEMENT, PASSING
 from loopwarden.watchers.base import Watcher, WatcherSettings
 from loopwarden.watchers.evidence import Evidence, named
 
 KEPT = {Novelty.MOVED: 0.3, Novelty.NEW: 0.6, Novelty.SLIGHT: 0.9}
 """The share of the score that outlasts a fresh round."""
 
-ADDED = {Novelty.REREAD: 0.25, Novelty.REWORDED: 1.0, Novelty.SAME_ERROR: 1.0}
+ADDED = {Novelty.REREAD: 0.5, Novelty.REWORDED: 1.0, Novelty.SAME_ERROR: 1.0}
 """What a stale round adds. An exact repeat adds 1, or one of the two below."""
 
 SECOND_LOOK = 0.25
@@ -29,6 +31,7 @@ FAILED_AGAIN = 1.75
 CLOSE = 2
 """A repeat within this many steps is no second look."""
 
+_EDITING_TOOL = re.compile(r"(?i)edit|write|replace|patch|(?:\b|_)(?:set|update)_")
 _REMEMBERED = 12
 _SETTLED = 0.5  # Below this score, the rounds so far are no longer cited as evidence.
 
@@ -74,7 +77,7 @@ class Undoing(Idle):
         return f"{named(self.tool)} keeps making a change and undoing it, over {self.rounds} rounds"
 
     def advice(self) -> str:
-        return "Neither version works: find one that satisfies both sides."
+        return "Both versions have been tried: work out why each fails before you edit again."
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,8 +106,10 @@ class NoProgress(Watcher[NoProgressSettings]):
         self._score = 0.0
         self._rounds = 0
         self._stale: deque[Seen] = deque(maxlen=_REMEMBERED)
+        self._recent: deque[Seen] = deque(maxlen=_REMEMBERED)
 
     def see(self, step: Step) -> Evidence | None:
+        self._recent.extend(step.seen)
         stale = self._idle_plainly(step) if self.settings.plain else self._idle(step)
         if stale is None:
             if self._score < _SETTLED and self._rounds:
@@ -136,22 +141,34 @@ class NoProgress(Watcher[NoProgressSettings]):
 
     def _evidence(self, last: Seen) -> Evidence:
         attempts = {seen.attempt.call: seen.attempt for seen in self._stale}.values()
-        spellings = {(attempt.tool, attempt.words): attempt for attempt in attempts}
         kind: type[Idle] = Idle
         tool = last.attempt.tool
         if last.novelty is Novelty.REWORDED:
             kind = SameHits
-        elif last.times > 1 and (
-            swapped := [a for a in attempts if spellings[a.tool, a.words] is not a and a.words]
-        ):
-            # Two calls made of the same words: one has the other's before and after swapped.
-            kind, tool = Undoing, swapped[0].tool
+        elif last.times > 1 and (edit := self._remade_edit()):
+            kind, tool = Undoing, edit.tool
         elif last.novelty is Novelty.REREAD:
             kind = Rereading
         elif last.novelty is Novelty.REPEAT and len(attempts) > 1:
             reads = len({a.tool for a in attempts}) == 1 and len(attempts) > CLOSE and tool
             kind = Rereading if reads and not last.failure else Cycling
         return kind(tool, self._rounds, failure=last.failure)
+
+    def _remade_edit(self) -> Attempt | None:
+        worked = [seen.attempt for seen in self._recent if not seen.failure]
+        again = (seen.attempt for seen in self._stale if seen.times > 1 and not seen.failure)
+        return next((one for one in again if any(_undoes(one, other) for other in worked)), None)
+
+
+def _undoes(one: Attempt, other: Attempt) -> bool:
+    """Two edits of the same words, with before and after swapped, or with one acknowledgement."""
+    if one.tool != other.tool or one.call == other.call or not (one.result and other.result):
+        return False
+    is_swapped = bool(one.words) and one.words == other.words
+    is_acknowledged_alike = one.result.fingerprint == other.result.fingerprint
+    if _EDITING_TOOL.search(one.tool):
+        return is_swapped or is_acknowledged_alike
+    return is_swapped and is_acknowledged_alike and one.result.size <= ACKNOWLEDGEMENT
 
 
 def _staleness(seen: Seen) -> float:
