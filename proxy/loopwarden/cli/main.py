@@ -1,5 +1,7 @@
 """The table of commands."""
 
+import io
+import sys
 from importlib.metadata import version
 from typing import Annotated
 
@@ -30,6 +32,8 @@ def main(
     ] = False,
 ) -> None:
     """A reverse proxy that supervises agents' tool loops."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A model's text may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def demo() -> None:

@@ -25,7 +25,7 @@ BUILT_IN: dict[str, Layer] = {
     },
     "strict": {
         "watchers": {
-            "repeat": {"times": 3, "plain": True},
+            "repeat": {"times": 3, "plain": True, "action": "veto"},
             "error_streak": {"times": 3, "plain": True},
             "no_progress": {"rounds": 3, "plain": True},
         },

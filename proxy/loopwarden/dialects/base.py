@@ -1,28 +1,45 @@
 """What a dialect provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from loopwarden.dialects.bodies import Json, Unreadable
+from loopwarden.dialects.bodies import Json, Unreadable, as_objects, as_text
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.splicing import Splicer
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
-from loopwarden.trajectory.messages import PREFIX, Message, Reply
+from loopwarden.trajectory.messages import SYNTHETIC, Call, Message, Reply
 from loopwarden.trajectory.usage import Usage
 
 Items = list[Any]
-"""A request's own list of messages, blocks or items."""
+"""A request's own list of messages or items. An edit leaves None where it has removed one."""
 
 
-class Stamp(Struct, frozen=True):
-    """What makes a reply of ours unique."""
+class Saying(Struct, frozen=True):
+    """A reply of our own: `text`, or else one call of `tool` with `arguments`."""
 
     nonce: str
     time: int
+    text: str
+    tool: str = ""
+    arguments: Json = {}
+
+    def id(self, prefix: str) -> str:
+        return f"{prefix}{SYNTHETIC}{self.nonce}"
+
+
+class Expectation(Struct, frozen=True):
+    """What a client will accept in reply, as far as its request shows."""
+
+    tools: dict[str, Json]
+    """The schema of each tool that the model may call."""
+    call: bool
+    json: bool
+    stops: Sequence[object] = ()
 
 
 class Dialect(ABC):
@@ -32,8 +49,13 @@ class Dialect(ABC):
     """Where nudges go, unless the upstream's settings say otherwise."""
     stream_endings: ClassVar[tuple[bytes, ...]]
     """One of these is near the end of every stream that was not cut short."""
+    splicer: ClassVar[type[Splicer]]
+    keeps_history: ClassVar[bool] = False
+    """Whether a request can refer to what the provider has stored."""
+    no_calls: ClassVar[object] = "none"
+    """The `tool_choice` that forbids calls."""
 
-    # Requests
+    # Reading a request
 
     def items(self, body: Json) -> Items:
         items = body.get(self.history_field)
@@ -45,13 +67,87 @@ class Dialect(ABC):
         item = items[index]
         return isinstance(item, dict) and item.get("role") == "assistant"
 
+    def next_reply(self, items: Items, start: int) -> int | None:
+        return next((at for at in range(start, len(items)) if self.starts_reply(items, at)), None)
+
     @abstractmethod
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
         """The messages in `items[start:stop]`. What it does not know, it passes over."""
 
     @abstractmethod
+    def expects(self, body: Json) -> Expectation: ...
+
+    def only_compacts(self, body: Json) -> bool:
+        """Whether the request asks for a summary of the history, and not for its next step."""
+        return False
+
+    def answers_elsewhere(self, body: Json) -> bool:
+        """Whether the model's output will be fetched later, where it cannot be checked."""
+        return False
+
+    # Editing a request
+
+    @abstractmethod
     def nudge(self, items: Items, place: Place, text: str, placement: Placement) -> None:
         """Puts `text` after the entry at `place`, and moves nothing that comes before."""
+
+    @abstractmethod
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
+        """Replaces the `call`th result of the entry at `place`, or the text of a prompt."""
+
+    @abstractmethod
+    def unsay(self, items: Items, start: int, shown: Items) -> None:
+        """Takes `shown` off the front of the reply that follows `start`, as far as it is there."""
+
+    @abstractmethod
+    def scrub(self, items: Items) -> Items:
+        """`items` without our made-up ids. A call of ours becomes text, and its result goes."""
+
+    @abstractmethod
+    def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
+        """Error results for the calls in `said`."""
+
+    def halt_item(self, text: str) -> Json:
+        return {"role": "assistant", "content": text}
+
+    def without_calls(self, body: Json) -> Json:
+        # A `tool_choice` with no tools is refused, but a chain's tools may be at the provider.
+        may_call = body.get("tools") or self.parent(body)
+        return {**body, "tool_choice": self.no_calls} if may_call else body
+
+    def without_tools(self, body: Json, is_denied: Callable[[str], bool]) -> Json:
+        tools = as_objects(body.get("tools"))
+        kept = [tool for tool in tools if not is_denied(self.tool_name(tool))]
+        if len(kept) == len(tools):
+            return body
+        # Providers refuse an empty list, and a choice among no tools.
+        gone = () if kept else ("tools", "tool_choice", "parallel_tool_calls")
+        return {name: v for name, v in {**body, "tools": kept}.items() if name not in gone}
+
+    def tool_name(self, tool: Json) -> str:
+        return as_text(tool.get("name"))
+
+    # History that the provider keeps
+
+    def parent(self, body: Json) -> str | None:
+        """The id under which the provider keeps what came before this request."""
+        return None
+
+    def kept_as(self, body: Json, reply_id: str) -> str | None:
+        """The id by which a later request may go on from this one's reply."""
+        return None
+
+    def chained(self, body: Json, parent: str | None, items: Items) -> Json:
+        """`body`, going on from `parent` with `items`."""
+        return {**body, self.history_field: items}
+
+    def resumed(self, body: Json, withheld: Json) -> Json:
+        """`body`, with a request that never went upstream put back in front of it."""
+        return self.chained(body, self.parent(withheld), self.items(withheld) + self.items(body))
+
+    def references(self, body: Json) -> list[str]:
+        """The ids of everything stored at the provider that the request would read."""
+        return list(filter(None, [self.parent(body)]))
 
     # Replies
 
@@ -60,16 +156,20 @@ class Dialect(ABC):
         """The body that a stream would have had, had it not been streamed."""
 
     @abstractmethod
+    def said(self, reply: Json) -> list[Items]:
+        """Each of a reply's choices, as a client would add it to its history."""
+
     def replies(self, reply: Json) -> Sequence[Reply]:
         """What the model said, for each of its choices."""
+        return [_joined(self.read(items, 0, len(items))) for items in self.said(reply)]
 
     @abstractmethod
     def usage(self, reported: Json) -> Usage:
         """Reads a reply's `usage` object."""
 
     @abstractmethod
-    def synthesise(self, request: Json, text: str, stamp: Stamp) -> Json:
-        """A complete reply to `request` that says `text`."""
+    def synthesise(self, request: Json, saying: Saying) -> Json:
+        """A complete reply to `request`."""
 
     @abstractmethod
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
@@ -77,8 +177,10 @@ class Dialect(ABC):
 
     def error(self, error: ProxyError) -> Json:
         kind = "api_error" if error.status >= 500 else "invalid_request_error"
-        return {"error": {"message": said(error), "type": kind, "param": None, "code": error.code}}
+        return {"error": {"message": error.signed, "type": kind, "param": None, "code": error.code}}
 
 
-def said(error: ProxyError) -> str:
-    return f"{PREFIX} {str(error).removeprefix(PREFIX).strip()}"
+def _joined(messages: Iterable[Message]) -> Reply:
+    replies = [message for message in messages if isinstance(message, Reply)]
+    calls = tuple(call for reply in replies for call in reply.calls)
+    return Reply(0, "\n".join(reply.text for reply in replies), calls)

@@ -2,25 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from loopwarden.dialects.base import Dialect, Items, Stamp
-from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
-from loopwarden.dialects.content import text_of, with_text
-from loopwarden.dialects.events import Event, event
+from loopwarden.dialects import chat_stream
+from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
+from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text, dump
+from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
+from loopwarden.dialects.events import Event
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import (
-    SYNTHETIC,
     Call,
     Instructions,
     Message,
     Output,
     Prompt,
     Reply,
+    is_synthetic,
 )
 from loopwarden.trajectory.usage import Usage
 
-DONE = Event(b"data: [DONE]\n\n")
 MOST_CHOICES = 128
+
+_SPOKEN = ("content", "reasoning_content", "reasoning")
+_RETURNED = (*_SPOKEN, "reasoning_details", "tool_calls", "function_call", "extra_content")
 
 
 class Chat(Dialect):
@@ -29,6 +32,7 @@ class Chat(Dialect):
     # a chat template drop the model's earlier reasoning.
     placement = Placement.RESULT
     stream_endings = (b"[DONE]", b'"finish_reason":"', b'"finish_reason": "')
+    splicer = chat_stream.ChatSplicer
 
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
         for at in range(start, stop):
@@ -45,6 +49,20 @@ class Chat(Dialect):
                 case "system" | "developer":
                     yield Instructions(at, text_of(item.get("content")))
 
+    def expects(self, body: Json) -> Expectation:
+        functions = [as_object(tool.get("function")) for tool in as_objects(body.get("tools"))]
+        choice, stop = body.get("tool_choice"), body.get("stop")
+        is_named = "function" in as_object(choice) or "custom" in as_object(choice)
+        mode = as_object(as_object(choice).get("allowed_tools")).get("mode")
+        form = as_object(body.get("response_format")).get("type")
+        tools = {as_text(one.get("name")): as_object(one.get("parameters")) for one in functions}
+        return Expectation(
+            tools=tools if choice == "required" else {},
+            call=is_named or "required" in (choice, mode),
+            json=form in ("json_schema", "json_object"),
+            stops=stop if isinstance(stop, list) else [stop],
+        )
+
     def nudge(self, items: Items, place: Place, text: str, placement: Placement) -> None:
         item = items[place.last]
         role = item.get("role")
@@ -54,24 +72,55 @@ class Chat(Dialect):
             author = "developer" if placement is Placement.DEVELOPER else "user"
             items.insert(place.last + 1, {"role": author, "content": text})
 
-    def assemble(self, events: Iterable[Event]) -> Json:
-        reply: Json = {}
-        choices: dict[int, Json] = {}
-        for chunk in (one.data() for one in events):
-            reply |= {name: value for name, value in chunk.items() if value}
-            for part in as_objects(chunk.get("choices")):
-                index = as_count(part.get("index"))
-                choice = choices.setdefault(index, {"index": index, "message": {}})
-                _merge_delta(choice["message"], as_object(part.get("delta")))
-                if part.get("finish_reason"):
-                    choice["finish_reason"] = part["finish_reason"]
-        for choice in choices.values():
-            _join_pieces(choice["message"])
-        return reply | {"choices": list(choices.values())}
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
+        span = range(max(place.first, 0), place.last + 1)
+        found = [
+            at for at in span if as_object(items[at]).get("role") in ("tool", "function", "user")
+        ]
+        for at in found[call : call + 1]:
+            items[at] = {**items[at], "content": text}
 
-    def replies(self, reply: Json) -> Sequence[Reply]:
-        choices = as_objects(reply.get("choices"))
-        return [_reply(0, as_object(choice.get("message"))) for choice in choices]
+    def unsay(self, items: Items, start: int, shown: Items) -> None:
+        at = self.next_reply(items, start)
+        if at is None or not shown:
+            return
+        reply = items[at] = dict(items[at])
+        for name in _SPOKEN:
+            if shown[0].get(name) and reply.get(name):
+                rest = without_text(reply[name], as_text(shown[0][name]))
+                reply[name] = rest or (None if reply.get("tool_calls") else "")
+
+    def scrub(self, items: Items) -> Items:
+        kept = []
+        for item in items:
+            calls = _reply(0, as_object(item)).calls
+            if calls and all(is_synthetic(call.id) for call in calls):
+                kept.append(self.halt_item(halt_in(calls[0].arguments)))
+            elif not is_synthetic(as_object(item).get("tool_call_id")):
+                kept.append(item)
+        return kept
+
+    def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
+        if said and said[0].get("function_call") and not said[0].get("tool_calls"):
+            return [
+                {"role": "function", "name": call.tool, "content": text} for call, text in answers
+            ]
+        return [
+            {"role": "tool", "tool_call_id": call.id, "content": text} for call, text in answers
+        ]
+
+    def tool_name(self, tool: Json) -> str:
+        return as_text(as_object(tool.get("function") or tool.get("custom")).get("name"))
+
+    def assemble(self, events: Iterable[Event]) -> Json:
+        return chat_stream.assemble(events)
+
+    def said(self, reply: Json) -> list[Items]:
+        messages = (as_object(choice.get("message")) for choice in as_objects(reply.get("choices")))
+        return [
+            [{"role": "assistant", "content": None} | {n: one[n] for n in _RETURNED if one.get(n)}]
+            for one in messages
+        ]
 
     def usage(self, reported: Json) -> Usage:
         return Usage(
@@ -80,31 +129,28 @@ class Chat(Dialect):
             cached=as_count(as_object(reported.get("prompt_tokens_details")).get("cached_tokens")),
         )
 
-    def synthesise(self, request: Json, text: str, stamp: Stamp) -> Json:
-        message = {"role": "assistant", "content": text}
+    def synthesise(self, request: Json, saying: Saying) -> Json:
+        message, reason = self.halt_item(saying.text), "stop"
+        if saying.tool:
+            function = {"name": saying.tool, "arguments": dump(saying.arguments).decode()}
+            call = {"id": saying.id("call_"), "type": "function", "function": function}
+            message, reason = message | {"content": None, "tool_calls": [call]}, "tool_calls"
         count = min(as_count(request.get("n")) or 1, MOST_CHOICES)
         return {
-            "id": f"chatcmpl-{SYNTHETIC}{stamp.nonce}",
+            "id": saying.id("chatcmpl-"),
             "object": "chat.completion",
-            "created": stamp.time,
+            "created": saying.time,
             "model": as_text(request.get("model")),
             "choices": [
-                {"index": index, "message": message, "finish_reason": "stop"}
+                {"index": index, "message": message, "finish_reason": reason}
                 for index in range(count)
             ],
             "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
         }
 
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
-        envelope = {name: reply[name] for name in ("id", "created", "model")}
-        envelope["object"] = "chat.completion.chunk"
-        for choice in reply["choices"]:
-            for delta, reason in ((choice["message"], None), ({}, choice["finish_reason"])):
-                part = {"index": choice["index"], "delta": delta, "finish_reason": reason}
-                yield event({**envelope, "choices": [part]})
-        if as_object(request.get("stream_options")).get("include_usage"):
-            yield event({**envelope, "choices": [], "usage": reply["usage"]})
-        yield DONE
+        with_usage = as_object(request.get("stream_options")).get("include_usage")
+        return chat_stream.events_of(reply, bool(with_usage))
 
 
 def _reply(at: int, message: Json) -> Reply:
@@ -118,40 +164,3 @@ def _call(call: Json) -> Call:
     payload = as_object(call.get("function") or call.get("custom"))
     arguments = payload.get("arguments", payload.get("input"))
     return Call(as_text(call.get("id")), as_text(payload.get("name")), as_text(arguments))
-
-
-class _Pieces(list[str]):
-    """A string that is still arriving. Joining once at the end keeps the cost linear."""
-
-
-def _merge_delta(whole: Json, delta: Json) -> None:
-    for name, value in delta.items():
-        held = whole.get(name)
-        if name == "tool_calls":
-            for part in as_objects(value):
-                _merge_delta(_call_for(whole.setdefault(name, {}), part), part)
-        elif isinstance(value, dict):
-            whole[name] = as_object(held)
-            _merge_delta(whole[name], value)
-        elif isinstance(value, str) and name not in ("role", "type", "id"):
-            whole[name] = held if isinstance(held, _Pieces) else _Pieces()
-            whole[name].append(value)
-        elif value and name != "index":
-            whole[name] = value
-
-
-def _call_for(calls: dict[int, Json], part: Json) -> Json:
-    if isinstance(part.get("index"), int):
-        return calls.setdefault(part["index"], {})
-    # Gemini sends no index: there, each id begins a call.
-    return calls.setdefault(len(calls) if part.get("id") or not calls else max(calls), {})
-
-
-def _join_pieces(whole: Json) -> None:
-    for name, value in whole.items():
-        if isinstance(value, _Pieces):
-            whole[name] = "".join(value)
-        elif isinstance(value, dict):
-            _join_pieces(value)
-            if name == "tool_calls":
-                whole[name] = list(value.values())

@@ -4,7 +4,9 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from loopwarden.dialects.bodies import as_text, dump_quickly
+from loopwarden.dialects.bodies import Unreadable, as_object, as_text, dump_quickly, parse
+from loopwarden.trajectory.messages import PREFIX
+from loopwarden.trajectory.text import encode
 
 
 def text_of(content: object) -> str:
@@ -43,3 +45,22 @@ def _text_of_part(part: object) -> str:
     # An image or a file counts by its content, so that a new screenshot is a new result.
     data = {name: value for name, value in part.items() if name != "cache_control"}
     return f"[attachment {xxh3_64_intdigest(dump_quickly(data))}]"
+
+
+def without_text(content: Any, opening: str) -> Any:
+    """`content` without `opening`, if that is how its text begins."""
+    if isinstance(content, str):
+        return content.removeprefix(opening)
+    first = as_object(content[0]) if isinstance(content, list) and content else {}
+    if not isinstance(first.get("text"), str):
+        return content
+    rest = first["text"].removeprefix(opening)
+    return [{**first, "text": rest}, *content[1:]] if rest else content[1:]
+
+
+def halt_in(arguments: str) -> str:
+    """The text of a halt that we sent as a call."""
+    try:
+        return as_text(next(iter(parse(encode(arguments)).values()), PREFIX))
+    except Unreadable:
+        return PREFIX

@@ -2,11 +2,17 @@
 
 from typing import ClassVar
 
+from loopwarden.trajectory.messages import signed
+
 
 class ProxyError(Exception):
-    status: ClassVar[int]
+    status: int
     code: ClassVar[str]
     retryable: ClassVar[bool] = False
+
+    @property
+    def signed(self) -> str:
+        return signed(str(self))
 
 
 class BadRequest(ProxyError):
@@ -22,6 +28,37 @@ class KeyRefused(ProxyError):
 class Forbidden(ProxyError):
     status = 403
     code = "forbidden"
+
+
+class Halted(Forbidden):
+    code = "run_halted"
+
+
+class Unchecked(Forbidden):
+    """Tool rules bind the key, and we cannot tell whether they are kept."""
+
+    code = "cannot_be_checked"
+
+
+class NotStored(ProxyError):
+    status = 404
+    code = "previous_response_not_found"
+
+
+class UpgradeRefused(ProxyError):
+    status = 426
+    code = "upgrade_refused"
+
+
+class UpstreamRefused(ProxyError):
+    status = 502
+    code = "upstream_error"
+
+
+class SocketRefused(UpstreamRefused):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"The upstream answered the WebSocket upgrade with status {status}.")
+        self.status = status if status >= 400 else self.status
 
 
 class BodyTooLarge(ProxyError):

@@ -33,6 +33,11 @@ def event(data: Json, name: str = "") -> Event:
     return Event(heading + b"data: " + dump(data) + b"\n\n")
 
 
+def typed(kind: str, **fields: object) -> Event:
+    """An event that is named after its `type`. The Anthropic SDK skips one that has no name."""
+    return event({"type": kind, **fields}, kind)
+
+
 class EventParser:
     """Finds whole events, wherever the network has split them."""
 

@@ -1,48 +1,134 @@
-"""Reads a request's history at a cost that follows what is new in it."""
+"""Reads a request's history at a cost that follows what is new in it.
+
+An agent's next request usually begins with the very bytes of its last, up to the end of the list
+of messages. That beginning is recognised by its hash, and only the rest is parsed. Any other
+request is parsed whole, to the same result.
+"""
 
 import re
+import secrets
+from collections import OrderedDict
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from cachetools import LRUCache
-from xxhash import xxh3_64
+import msgspec
+from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.base import Dialect, Items
-from loopwarden.dialects.bodies import dump_quickly
+from loopwarden.dialects.bodies import Json, parse
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
 from loopwarden.trajectory.text import fingerprint
 
-CACHED_ENTRIES = 50_000
+CACHED_ENTRIES = 30_000
+
+# Where a known beginning ends is found from a landmark: the bytes before the last multiple of
+# STRIDE within it. The next request has the same bytes in the same place.
+STRIDE = 512
+LANDMARK = 32
+MOST_STRIDES = 512
+MOST_LANDMARKS = 8_192
+ENDS_PER_LANDMARK = 8
+
+_STAND_IN = secrets.token_hex(8)
+_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class _Beginning(NamedTuple):
+    start: int
+    """Where the first message begins."""
+    end: int
+    """Where the last one ends."""
+    messages: int
+    history: History
 
 
 class Reader:
-    """Keeps each history under a hash of its items, to be extended by the run's next request."""
-
     def __init__(self) -> None:
         self._attempts = AttemptReader()
-        self._histories: LRUCache[int, History] = LRUCache(
-            CACHED_ENTRIES, lambda history: min(len(history.entries) + 1, CACHED_ENTRIES)
-        )
+        self._beginnings: OrderedDict[int, _Beginning] = OrderedDict()
+        self._landmarks: OrderedDict[bytes, tuple[int, ...]] = OrderedDict()
+        self._entries = 0
 
     def reading(self, key: str, patterns: Sequence[re.Pattern[str]]) -> Reading:
         return Reading(self._attempts, key, patterns)
 
-    def read(self, dialect: Dialect, items: Items, reading: Reading) -> History:
+    def read(self, dialect: Dialect, raw: bytes, reading: Reading) -> tuple[Json, History]:
+        """The body, with only its last message, and the history. Raises `Unreadable`.
+
+        If the provider keeps the earlier messages, the body is whole and the history empty.
+        """
         scope = fingerprint(f"{dialect.name} {reading.key} {[p.pattern for p in reading.patterns]}")
-        split = _last_reply(dialect, items)
-        # Each list is hashed without its brackets, so that the two halves hash as the whole does.
-        digest = xxh3_64(memoryview(dump_quickly(items[:split]))[1:-1], scope)
-        before = None
-        if split:
-            before = self._histories.pop(digest.intdigest(), None)
-            digest.update(b",")
-        digest.update(memoryview(dump_quickly(items[split:]))[1:-1])
-        start = 0 if before is None else split
-        history = extend(before or History(), dialect.read(items, start, len(items)), reading)
-        self._histories[digest.intdigest()] = history
-        return history
+        known = self._recognise(raw, scope)
+        resumed = known and _parse_rest(dialect, raw, known)
+        if known and resumed:
+            parsed, body, items = resumed
+            history, start = known.history, known.messages
+        else:
+            parsed, body, history, start = raw, parse(raw), History(), 0
+            items = dialect.items(body)
+        if dialect.parent(body) is None:
+            history = extend(history, dialect.read(items, start, len(items)), reading)
+            self._remember(dialect, raw, parsed, scope, len(items), history)
+            body[dialect.history_field] = items[-1:]
+        return body, history
+
+    def _recognise(self, raw: bytes, scope: int) -> _Beginning | None:
+        last = len(raw) - len(raw) % STRIDE
+        for at in range(last, max(0, last - MOST_STRIDES * STRIDE), -STRIDE):
+            for end in self._landmarks.get(raw[at - LANDMARK : at], ()):
+                if at <= end < at + STRIDE and raw[end : end + 1] == b",":
+                    digest = xxh3_64_intdigest(memoryview(raw)[:end], scope)
+                    if digest in self._beginnings:
+                        return self._forget(digest)
+        return None
+
+    def _remember(
+        self, dialect: Dialect, raw: bytes, parsed: bytes, scope: int, count: int, history: History
+    ) -> None:
+        span = _span(parsed, dialect.history_field) if len(raw) > STRIDE else None
+        if span is None or not history.entries or history.entries[-1].speech:
+            return  # A reply that nothing follows may still grow.
+        start, end = span[0], span[1] + len(raw) - len(parsed)
+        digest = xxh3_64_intdigest(memoryview(raw)[:end], scope)
+        if end < STRIDE or digest in self._beginnings:
+            return
+        self._beginnings[digest] = _Beginning(start, end, count, history)
+        self._entries += len(history.entries)
+        while self._entries > CACHED_ENTRIES:
+            self._forget(next(iter(self._beginnings)))
+        at = end - end % STRIDE
+        landmark = raw[at - LANDMARK : at]
+        others = (other for other in self._landmarks.pop(landmark, ()) if other != end)
+        self._landmarks[landmark] = (end, *others)[:ENDS_PER_LANDMARK]
+        if len(self._landmarks) > MOST_LANDMARKS:
+            self._landmarks.popitem(last=False)
+
+    def _forget(self, digest: int) -> _Beginning:
+        beginning = self._beginnings.pop(digest)
+        self._entries -= len(beginning.history.entries)
+        return beginning
 
 
-def _last_reply(dialect: Dialect, items: Items) -> int:
-    starts = (index for index in range(len(items) - 1, 0, -1) if dialect.starts_reply(items, index))
-    return next(starts, 0)
+def _parse_rest(
+    dialect: Dialect, raw: bytes, known: _Beginning
+) -> tuple[bytes, Json, Items] | None:
+    """Parses the request with one stand-in for all of the known messages."""
+    rest = b'%b"%b"%b' % (raw[: known.start], _STAND_IN.encode(), raw[known.end :])
+    body = parse(rest)
+    first, *new = dialect.items(body) or [None]
+    items = [None] * known.messages + new
+    # The stand-in is missing if a second list of the same name has replaced the first.
+    if first != _STAND_IN or not new or not dialect.starts_reply(items, known.messages):
+        return None
+    return rest, body, items
+
+
+def _span(raw: bytes, field: str) -> tuple[int, int] | None:
+    """Where the content of a list begins and ends."""
+    try:
+        listed = bytes(_split_fields(raw)[field])
+    except (msgspec.DecodeError, KeyError, ValueError, RecursionError):
+        return None
+    start = raw.find(listed[:STRIDE])
+    return start + 1, start + len(listed[:-1].rstrip())

@@ -8,7 +8,8 @@ from loopwarden.config.keys import digest
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
 from loopwarden.dialects.errors import Forbidden, KeyRefused
 from loopwarden.gateway.upstream import KEY_HEADERS, Upstream, Upstreams
-from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.policy import Mode, Policy
+from loopwarden.trajectory.text import REDACTED, SHORTEST_KEY, encode
 
 # Where requests go if no default upstream is set, so that no key reaches the wrong provider.
 OPENAI = "https://api.openai.com/v1"
@@ -27,6 +28,15 @@ class Caller:
     @property
     def listed(self) -> bool:
         return self.name != UNKNOWN
+
+    @property
+    def is_bound_by_tool_rules(self) -> bool:
+        return self.policy.tools.has_rules and self.policy.mode is Mode.ENFORCE
+
+    def redacted(self, data: bytes) -> bytes:
+        """JSON that is about to be stored, without the key that a tool or a model has echoed."""
+        is_secret = len(self.key) >= SHORTEST_KEY
+        return data.replace(encode(self.key), REDACTED.encode()) if is_secret else data
 
 
 class Directory:

@@ -5,14 +5,20 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Json
-from loopwarden.dialects.editing import Placed
+from loopwarden.dialects.bodies import Json, dump, parse_exactly
+from loopwarden.dialects.editing import Placed, apply_edits
 from loopwarden.gateway.callers import Caller
 from loopwarden.ledger.tracking import Position
 from loopwarden.supervision.policy import Mode
+from loopwarden.supervision.records import Link
+from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.supervision.verdict import Finding
-from loopwarden.trajectory.history import History
+from loopwarden.trajectory.edits import Anchor, Placement, anchor_of
+from loopwarden.trajectory.history import History, Reading
+from loopwarden.trajectory.messages import SYNTHETIC
 from loopwarden.watchers.base import Action
+
+_SYNTHETIC = f"_{SYNTHETIC}".encode()
 
 
 @dataclass(slots=True, repr=False)
@@ -22,12 +28,25 @@ class Exchange:
     dialect: Dialect
     raw: bytes
     body: Json
+    """For its settings. Its history may have been dropped, to save memory."""
     history: History
+    reading: Reading
     position: Position
+    supervisor: Supervisor
+    link: Link | None = None
+    """What the id that the request goes on from stands for."""
+    is_step: bool = True
+    """False if the history is only being counted or compacted."""
+    halted_at: int = 0
+    """Where in the run the halt arose, if the verdict is one."""
     edits: list[Placed] = field(default_factory=list)
     finding: Finding | None = None
     action: Action = Action.FORWARD
     """What is done. In shadow mode, or with the store down, that is less than the finding asks."""
+    follow_up: Json | None = None
+    """What goes upstream next, once the provider's own history has moved past the request."""
+    spent: Json = field(default_factory=dict)
+    """The usage of the replies that the client has not been given."""
 
     @property
     def streamed(self) -> bool:
@@ -36,6 +55,14 @@ class Exchange:
     @property
     def enforced(self) -> bool:
         return self.caller.policy.mode is Mode.ENFORCE
+
+    @property
+    def anchor(self) -> Anchor:
+        return anchor_of(self.history.entries[-1], self.position.trimmed)
+
+    @property
+    def placement(self) -> Placement:
+        return self.caller.upstream.settings.nudge_placement or self.dialect.placement
 
     def headers(self) -> dict[str, str]:
         if self.caller.policy.mode is Mode.OFF:
@@ -49,3 +76,36 @@ class Exchange:
             if not self.enforced:
                 headers["x-loopwarden-shadow"] = self.finding.action.value
         return headers
+
+    def outgoing(self) -> bytes:
+        """What goes upstream: the client's own bytes, unless something has to change."""
+        link = self.link
+        is_edited = self.edits or self.follow_up or (link and (link.withheld or link.parent))
+        if not (is_edited or self._hides_tools or self._may_hold_our_ids):
+            return self.raw
+        body = self.outgoing_body()
+        return dump(body) if is_edited or body != parse_exactly(self.raw) else self.raw
+
+    def outgoing_body(self) -> Json:
+        if self.follow_up:
+            return self.follow_up
+        dialect, link, body = self.dialect, self.link, parse_exactly(self.raw)
+        if self.edits:
+            body = apply_edits(dialect, body, self.edits)
+        if self._may_hold_our_ids and isinstance(body.get(dialect.history_field), list):
+            body[dialect.history_field] = dialect.scrub(dialect.items(body))
+        if link and link.withheld:
+            body = dialect.resumed(body, parse_exactly(link.withheld))
+        elif link and link.parent:
+            body = dialect.chained(body, link.parent, dialect.items(body))
+        if self._hides_tools:
+            body = dialect.without_tools(body, self.caller.policy.tools.always_refuses)
+        return body
+
+    @property
+    def _hides_tools(self) -> bool:
+        return self.enforced and self.caller.policy.tools.hide_denied
+
+    @property
+    def _may_hold_our_ids(self) -> bool:
+        return _SYNTHETIC in self.raw

@@ -1,76 +1,89 @@
-"""Sends a supervised request upstream with its edits, and its reply back to the client."""
-
-from collections.abc import Callable
-from contextlib import suppress
+"""Carries out a verdict: asks the model until it has a reply that may pass, or halts."""
 
 from aiohttp import web
 
-from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Json, Unreadable, dump, parse, parse_exactly
-from loopwarden.dialects.editing import apply_edits
-from loopwarden.dialects.events import EventParser
-from loopwarden.dialects.metering import Edges
+from loopwarden.dialects.bodies import as_object, as_text
+from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamRefused, UpstreamUnreachable
+from loopwarden.gateway.asking import Asker
+from loopwarden.gateway.chaining import Chaining
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.journal import Journal
+from loopwarden.gateway.guard import Guard
+from loopwarden.gateway.halts import Halter
 from loopwarden.gateway.judge import Judge
-from loopwarden.gateway.relay import read_whole, relay, whole_reply
-from loopwarden.gateway.upstream import Answer
-from loopwarden.telemetry.metrics import Metrics
+from loopwarden.gateway.outlet import Outlet, error_reply
+from loopwarden.gateway.proposals import HoldBack, Proposal, deliver
+from loopwarden.gateway.relay import break_off
+from loopwarden.supervision.vetoes import Insisted
+from loopwarden.trajectory.text import excerpt
+from loopwarden.watchers.base import Action
 
-
-def outgoing(exchange: Exchange) -> bytes:
-    if not exchange.edits:
-        return exchange.raw
-    return dump(apply_edits(exchange.dialect, parse_exactly(exchange.raw), exchange.edits))
+LONGEST_UPSTREAM_ERROR = 1_000
 
 
 class Forwarder:
-    def __init__(self, judge: Judge, journal: Journal, metrics: Metrics) -> None:
+    def __init__(
+        self, judge: Judge, asker: Asker, guard: Guard, halter: Halter, chaining: Chaining
+    ) -> None:
         self._judge = judge
-        self._journal = journal
-        self._metrics = metrics
+        self._asker = asker
+        self._guard = guard
+        self._halter = halter
+        self._chaining = chaining
 
-    async def forward(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
-        with await exchange.caller.upstream.send(exchange.request, body) as answer:
-            if answer.ok:
-                await self._judge.accept(exchange)
-            # Some servers label a stream as plain text, or not at all.
-            if answer.is_stream or (answer.ok and exchange.streamed):
-                return await self._relay_stream(exchange, answer)
-            return await self._relay_whole(exchange, answer)
-
-    async def _relay_whole(self, exchange: Exchange, answer: Answer) -> web.Response:
-        whole, edges = await read_whole(answer), Edges()
-        edges.add(whole)
-        self._count_tokens(exchange, edges)
-        self._note_recovery(exchange, answer, lambda: parse(whole))
-        return whole_reply(answer, whole, exchange.headers())
-
-    async def _relay_stream(self, exchange: Exchange, answer: Answer) -> web.StreamResponse:
-        dialect, edges = exchange.dialect, Edges()
-        endings = dialect.stream_endings if answer.is_stream else ()
+    async def answer(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
+        if _needs_nothing(exchange):
+            try:
+                return await self._asker.relay(exchange, body)
+            except UpstreamUnreachable as error:
+                return error_reply(exchange.dialect, error, exchange.headers())
+        outlet = Outlet(exchange)
         try:
-            return await relay(exchange.request, answer, exchange.headers(), edges, endings)
-        finally:
-            # A client may hang up as soon as it has the last event, which cancels this task.
-            self._count_tokens(exchange, edges)
-            self._note_recovery(exchange, answer, lambda: _finished(dialect, edges.tail()))
+            return await self._answer_with_care(exchange, outlet, body)
+        except (ProxyError, ConnectionError) as error:
+            return await _failed(exchange, outlet, error)
 
-    def _count_tokens(self, exchange: Exchange, edges: Edges) -> None:
-        self._metrics.count_tokens(exchange.caller.name, exchange.dialect.usage(edges.usage()))
+    async def _answer_with_care(
+        self, exchange: Exchange, outlet: Outlet, body: bytes
+    ) -> web.StreamResponse:
+        policy = exchange.caller.policy
+        if exchange.caller.is_bound_by_tool_rules and exchange.dialect.answers_elsewhere(
+            exchange.body
+        ):
+            raise Unchecked("The calls of a background response cannot be checked.")
+        hold = HoldBack.CALLS if exchange.enforced and policy.can_veto else HoldBack.ENDING
+        while exchange.action is not Action.HALT:
+            proposal = await self._asker.ask(exchange, outlet, body, hold)
+            if not 200 <= proposal.status < 300:
+                return await _pass_error(exchange, outlet, proposal)
+            objection = self._guard.objection(exchange, proposal) if policy.can_veto else None
+            vetoed = objection and await self._guard.veto(exchange, proposal, objection)
+            if not (vetoed and exchange.enforced):
+                await self._chaining.link_reply(exchange, proposal.reply, outlet.splicer.shown_id)
+                return await deliver(exchange, proposal, outlet)
+            if (times := self._guard.vetoes(exchange)) > policy.veto_retries:
+                await self._judge.stop(exchange, vetoed.watcher, Insisted(vetoed.evidence, times))
+            body = exchange.outgoing()
+        assert exchange.finding is not None
+        return await self._halter.halt(exchange, outlet, exchange.finding)
 
-    def _note_recovery(self, exchange: Exchange, answer: Answer, read: Callable[[], Json]) -> None:
-        """A nudged model that answers at last has changed course, and sends no further request."""
-        if not (answer.ok and exchange.position.opened.records and exchange.history.native):
-            return
-        if nudge := self._journal.open_nudge(exchange):
-            with suppress(Unreadable):
-                if any(said.text and not said.calls for said in exchange.dialect.replies(read())):
-                    self._journal.recovered(exchange, nudge)
+
+def _needs_nothing(exchange: Exchange) -> bool:
+    """Whether the reply can be relayed unread."""
+    is_kept = exchange.dialect.kept_as(exchange.body, "any")
+    return not (is_kept or exchange.action is Action.HALT or exchange.caller.policy.can_veto)
 
 
-def _finished(dialect: Dialect, tail: bytes) -> Json:
-    """The reply at the end of a stream. One that was cut short might have gone on to a call."""
-    if not any(ending in tail for ending in dialect.stream_endings):
-        raise Unreadable("the stream was cut short")
-    return dialect.assemble(EventParser().feed(tail))
+async def _pass_error(exchange: Exchange, outlet: Outlet, proposal: Proposal) -> web.StreamResponse:
+    if outlet.stream is None:
+        exchange.spent = {}
+        return await deliver(exchange, proposal, outlet)
+    message = as_text(as_object(proposal.reply.get("error")).get("message"))
+    quoted = excerpt(message, LONGEST_UPSTREAM_ERROR, exchange.caller.key)
+    raise UpstreamRefused(f"The upstream answered with status {proposal.status}. {quoted}")
+
+
+async def _failed(exchange: Exchange, outlet: Outlet, error: Exception) -> web.StreamResponse:
+    if isinstance(error, ProxyError) and not (outlet.stream and error.retryable):
+        return await outlet.fail(error)
+    break_off(exchange.request)
+    return outlet.stream or web.Response()

@@ -4,6 +4,7 @@ import time
 
 from msgspec.structs import replace
 
+from loopwarden.dialects.bodies import Json
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.policy import Mode
@@ -20,14 +21,14 @@ class Journal:
         self._ledger = ledger
         self._metrics = metrics
 
-    def intervened(self, exchange: Exchange, finding: Finding, at: int) -> None:
+    def intervened(self, exchange: Exchange, finding: Finding, at: int, number: int = 0) -> None:
         """`at` is where the finding arose. A halt that sticks arose before this request."""
         position, caller = exchange.position, exchange.caller
         mode, action, reason = caller.policy.mode, finding.action, finding.reason
         record = Intervention(
             at, position.step, time.time(), finding.watcher, action, reason, mode is Mode.SHADOW
         )
-        if not self._ledger.note(position.opened, f"{mode}:{action}:{at}", record):
+        if not self._ledger.note(position.opened, f"{mode}:{action}:{at}:{number}", record):
             return
         self._metrics.interventions[caller.name, finding.watcher, action, mode].inc()
         fields = {
@@ -41,13 +42,15 @@ class Journal:
         done = action if exchange.enforced else f"would {action} (shadow)"
         log.info(f"{done} {where}: {reason}", extra={"fields": fields})
 
+    def used(self, exchange: Exchange, reported: Json) -> None:
+        self._metrics.count_tokens(exchange.caller.name, exchange.dialect.usage(reported))
+
     def open_nudge(self, exchange: Exchange) -> Intervention | None:
         """This turn's latest nudge, if the run has neither recovered nor been halted since."""
-        opened = exchange.position.opened
-        turn_began = opened.supervisor.turn_began if opened.supervisor else 0
+        opened, turn_began = exchange.position.opened, exchange.supervisor.turn_began
         latest = None
         for record in opened.records.values():
-            if isinstance(record, Intervention) and record.action is not Action.NOTIFY:
+            if isinstance(record, Intervention) and record.action in (Action.NUDGE, Action.HALT):
                 latest = record if latest is None or record.at >= latest.at else latest
         if latest is None or latest.action is not Action.NUDGE or latest.at <= turn_began:
             return None

@@ -13,17 +13,23 @@ from loopwarden.dialects.errors import (
     BodyTooLarge,
     Overloaded,
     ProxyError,
+    Unchecked,
     UpstreamUnreachable,
 )
+from loopwarden.dialects.routes import Endpoint
+from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.callers import Caller, Directory
-from loopwarden.gateway.forwarding import Forwarder, outgoing
+from loopwarden.gateway.chaining import Chaining
+from loopwarden.gateway.forwarding import Forwarder
+from loopwarden.gateway.guard import Guard
+from loopwarden.gateway.halts import Halter
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
-from loopwarden.gateway.relay import relay
-from loopwarden.gateway.synthetic import error_reply, text_reply
+from loopwarden.gateway.outlet import error_reply
+from loopwarden.gateway.passage import Passage, pass_through
 from loopwarden.gateway.upstream import BROKEN_BODY, Upstreams
+from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision.wording import render
 from loopwarden.telemetry.logs import Lapses, origin
 from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Lapse, Metrics
 from loopwarden.watchers.base import Action
@@ -43,9 +49,13 @@ class Gateway:
         self._lapses = lapses
         self._open_requests = 0
         self._upstreams = Upstreams(metrics)
-        journal = Journal(ledger, metrics)
-        self._judge = Judge(ledger, journal, metrics, lapses)
-        self._forwarder = Forwarder(self._judge, journal, metrics)
+        journal, chaining = Journal(ledger, metrics), Chaining(Chains(ledger))
+        self._judge = Judge(ledger, chaining, journal, metrics, lapses)
+        asker = Asker(self._judge, journal)
+        self._forwarder = Forwarder(
+            self._judge, asker, Guard(ledger, journal), Halter(ledger, asker, chaining), chaining
+        )
+        self._passage = Passage(chaining)
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -61,52 +71,57 @@ class Gateway:
         await self._upstreams.session.close()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        dialect = None
+        anthropic = "anthropic-version" in request.headers
+        dialect: Dialect = routes.MESSAGES if anthropic else routes.CHAT
         self._open_requests += 1
         try:
             route = routes.normalise(request.rel_url.raw_path)
-            dialect = routes.dialect_of(route) if request.method == "POST" else None
+            endpoint = routes.endpoint_of(route) if request.method == "POST" else None
+            dialect = endpoint.dialect if endpoint else dialect
             self._upstreams.refuse_loop(request)
             if self._open_requests > MOST_OPEN_REQUESTS:
                 raise Overloaded(f"{MOST_OPEN_REQUESTS} requests are open already. Try again.")
-            anthropic = "anthropic-version" in request.headers or route.startswith("/messages")
+            anthropic = anthropic or dialect is routes.MESSAGES
             caller = self.directory.identify(request.headers, request.method, route, anthropic)
-            if dialect:
-                return await self._supervise(request, caller, dialect)
+            if endpoint:
+                return await self._supervise(request, caller, endpoint)
             self._metrics.requests[caller.name, OTHER, Action.FORWARD].inc()
-            return await _pass(request, caller, None)
+            return await self._passage.pass_on(request, caller, route)
         except ProxyError as error:
             if not isinstance(error, UpstreamUnreachable):
                 self._metrics.refusals[error.code].inc()
-            return error_reply(dialect or routes.CHAT, error)
+            return error_reply(dialect, error)
         finally:
             self._open_requests -= 1
 
     async def _supervise(
-        self, request: web.Request, caller: Caller, dialect: Dialect
+        self, request: web.Request, caller: Caller, endpoint: Endpoint
     ) -> web.StreamResponse:
-        raw = await _read(request)
+        raw, dialect = await _read(request), endpoint.dialect
         began = time.monotonic()
         try:
-            exchange = await self._judge.judge(request, caller, dialect, raw)
-            body = outgoing(exchange)
+            exchange = await self._judge.judge(request, caller, endpoint, raw)
+            body = exchange.outgoing()
+        except ProxyError:
+            raise
         except Exception as error:
-            self._report(error, caller)
+            self._fail_open(error, caller, dialect)
             self._metrics.requests[caller.name, dialect.name, Action.FORWARD].inc()
-            return await _pass(request, caller, raw)
+            return await pass_through(request, caller, raw)
         self._metrics.overhead[dialect.name].observe(time.monotonic() - began)
-        self._metrics.requests[caller.name, dialect.name, exchange.action].inc()
-        if exchange.finding and exchange.action is Action.HALT:
-            text = render(caller.policy.wording.halt, exchange.finding.evidence, quote=True)
-            return text_reply(exchange, text)
         try:
-            return await self._forwarder.forward(exchange, body)
-        except UpstreamUnreachable as error:
-            return error_reply(dialect, error, exchange.headers())
+            if not exchange.is_step:
+                return await pass_through(request, caller, body)
+            return await self._forwarder.answer(exchange, body)
+        finally:
+            self._metrics.requests[caller.name, dialect.name, exchange.action].inc()
 
-    def _report(self, error: Exception, caller: Caller) -> None:
+    def _fail_open(self, error: Exception, caller: Caller, dialect: Dialect) -> None:
+        """Raises `Unchecked` where access depends on reading the request."""
         is_body = isinstance(error, Unreadable)
         cause = str(error) if is_body else origin(error)
+        if caller.is_bound_by_tool_rules or (caller.upstream.has_key and dialect.keeps_history):
+            raise Unchecked(f"The request cannot be checked: {cause}.") from None
         self._lapses.report(
             Lapse.BODY if is_body else Lapse.INTERNAL,
             f"A request under key {caller.name} went on unsupervised: {cause}.",
@@ -123,12 +138,6 @@ async def _read(request: web.Request) -> bytes:
         raise BodyTooLarge(too_large) from None
     except (web.RequestPayloadError, ConnectionError):
         raise BadRequest(BROKEN_BODY) from None
-
-
-async def _pass(request: web.Request, caller: Caller, raw: bytes | None) -> web.StreamResponse:
-    body = request.content if raw is None and request.body_exists else raw
-    with await caller.upstream.send(request, body) as answer:
-        return await relay(request, answer, {})
 
 
 def _declare(metrics: Metrics, settings: Settings) -> None:

@@ -61,21 +61,18 @@ async def relay(
             await response.write(chunk)
             if edges:
                 edges.add(chunk)
-        if edges and endings:
-            check_ending(answer, edges.tail(), endings)
+        if (
+            edges
+            and endings
+            and not answer.is_framed
+            and not any(e in edges.tail() for e in endings)
+        ):
+            raise answer.upstream.failure(EOFError())
     except (UpstreamUnreachable, ConnectionError):
         break_off(request)
     finally:
         gauge.dec()
     return response
-
-
-def check_ending(answer: Answer, tail: bytes, endings: Sequence[bytes]) -> None:
-    """A reply that is framed only by its connection closing cannot say that it was cut short."""
-    headers = answer.response.headers
-    is_framed = "content-length" in headers or "transfer-encoding" in headers
-    if not is_framed and not any(ending in tail for ending in endings):
-        raise answer.upstream.failure(EOFError())
 
 
 def break_off(request: web.BaseRequest) -> None:

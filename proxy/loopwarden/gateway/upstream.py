@@ -14,12 +14,19 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from loopwarden.config.settings import UpstreamSettings
-from loopwarden.dialects.errors import BadRequest, ProxyLoop, UpstreamTimedOut, UpstreamUnreachable
-from loopwarden.supervision.policy import matcher
+from loopwarden.dialects.errors import (
+    BadRequest,
+    ProxyLoop,
+    SocketRefused,
+    UpstreamTimedOut,
+    UpstreamUnreachable,
+)
+from loopwarden.supervision.tool_rules import matcher
 from loopwarden.telemetry.metrics import Metrics
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 LARGEST_HEADER = 65_536
+LARGEST_SOCKET_MESSAGE = 32 << 20
 BROKEN_BODY = "The body was cut off, or does not match its Content-Encoding."
 
 # aiohttp does not retry a POST on a connection that the server has just closed, so ours must idle
@@ -32,6 +39,7 @@ _HOP_BY_HOP = (
 )
 _DECODED = frozenset(("gzip", "deflate", "br", "zstd"))
 _VERSION = re.compile(r"\A/+v1(?=/|\Z)")
+_VERSIONED = re.compile(r"/v\d\w*\Z")
 _AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")
 
 
@@ -62,6 +70,17 @@ class Answer:
     @property
     def is_stream(self) -> bool:
         return "text/event-stream" in self.response.headers.get("content-type", "").lower()
+
+    @property
+    def is_framed(self) -> bool:
+        """A reply that ends only by its connection closing cannot say that it was cut short."""
+        headers = self.response.headers
+        return "content-length" in headers or "transfer-encoding" in headers
+
+    def streams(self, asked_to: bool) -> bool:
+        """Some servers label a stream as plain text, or not at all. Others ignore the request."""
+        is_json = self.response.content_type == "application/json"
+        return self.is_stream or (asked_to and self.ok and not is_json)
 
     def __enter__(self) -> "Answer":
         return self
@@ -136,6 +155,25 @@ class Upstream:
             self.metrics.upstream_errors[self.name, f"status_{kind}"].inc()
         return Answer(self, response, asked)
 
+    async def connect(self, request: web.BaseRequest) -> aiohttp.ClientWebSocketResponse:
+        headers = self._headers(request)
+        offered = ",".join(headers.getall("sec-websocket-protocol", ())).replace(",", " ").split()
+        for name in ("key", "version", "extensions", "protocol"):
+            headers.popall(f"sec-websocket-{name}", None)
+        try:
+            return await self._shared.session.ws_connect(
+                self._url(request),
+                headers=headers,
+                protocols=offered,
+                max_msg_size=LARGEST_SOCKET_MESSAGE,
+                proxy=self._options["proxy"],
+                ssl=self._options["ssl"],
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            raise SocketRefused(error.status) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self.failure(error) from None
+
     def failure(self, error: Exception) -> UpstreamUnreachable:
         """Counts a fault and words it. aiohttp's own messages can quote a URL, and so a key."""
         subject = f"The upstream `{self.name}` at {self._base.host_port_subcomponent}"
@@ -157,6 +195,8 @@ class Upstream:
         path, base = request.rel_url.raw_path, self._base.raw_path.rstrip("/")
         if path.startswith("/openai/"):  # Azure's clients spell the whole path themselves.
             base = _AZURE_BASE.sub("", base, count=1)
+        elif "anthropic-version" in request.headers and not _VERSIONED.search(base):
+            base += "/v1"  # Anthropic's SDK spells a base URL without it.
         queries = (self._base.raw_query_string, request.rel_url.raw_query_string)
         return URL.build(
             scheme=self._base.scheme,

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 from loopwarden.config.settings import LedgerSettings
 from loopwarden.ledger.cache import OpenRun, RunCache
 from loopwarden.ledger.store import Change, Store, StoreError, UnknownFormat
-from loopwarden.supervision.records import Record
+from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Filed, Probe
 from loopwarden.telemetry.logs import Lapses, log, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics
@@ -34,6 +34,7 @@ class Ledger:
         self._metrics = metrics
         self._lapses = lapses
         self._dirty: dict[str, OpenRun] = {}
+        self._links: dict[tuple[str, str], Link] = {}
         self._writing = asyncio.Lock()
         self._fault: str | None = None
 
@@ -132,6 +133,15 @@ class Ledger:
             self._dirty[opened.run.id] = opened
             await self.attempt(self._flush)
 
+    async def save_links(
+        self, owner: str, links: Mapping[str, Link], opened: OpenRun | None
+    ) -> None:
+        if not self._fault:
+            self._links.update(((owner, name), link) for name, link in links.items())
+            if opened:
+                self._dirty[opened.run.id] = opened
+        await self.attempt(self._flush)
+
     def _merge(self, filed: Filed) -> OpenRun:
         opened = self.cache.get(filed.run.id) or self._dirty.get(filed.run.id)
         if opened is None:
@@ -147,9 +157,12 @@ class Ledger:
     async def _flush(self) -> None:
         async with self._writing:
             batch, self._dirty = self._dirty, {}
+            links, self._links = self._links, {}
+            if not (batch or links or self._fault):
+                return  # The flush before this one has taken them along.
             changes = [_change(opened) for opened in batch.values()]
             try:
-                taken = await self.store.write(changes)
+                taken = await self.store.write(changes, links)
             except BaseException:
                 self._dirty = batch | self._dirty
                 raise

@@ -6,6 +6,7 @@ writer, and they cost less than a hop to a thread would.
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,14 +21,17 @@ from loopwarden.ledger import sqlite_schema
 from loopwarden.ledger.store import (
     MOST_CANDIDATES,
     Change,
+    Links,
     Store,
     StoreError,
+    link_id,
     pack,
     unpack_entry,
+    unpack_link,
     unpack_record,
     unpack_run,
 )
-from loopwarden.supervision.records import Record
+from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Filed, Probe, indexed
 from loopwarden.trajectory.edits import Edit
 from loopwarden.trajectory.entries import Entry
@@ -94,8 +98,13 @@ class SqliteStore(Store):
             rows = await self._read(f"SELECT at, body FROM entries WHERE run = {_NUMBER}", [run_id])
             return {at: unpack_entry(body) for at, body in rows}
 
-    async def write(self, changes: Sequence[Change]) -> dict[tuple[str, str], Record]:
-        return await self._in_thread(lambda: self._write(changes))
+    async def link(self, owner: str, name: str) -> Link | None:
+        with self._faults():
+            rows = await self._read("SELECT body FROM links WHERE id = ?", [link_id(owner, name)])
+            return unpack_link(rows[0][0]) if rows else None
+
+    async def write(self, changes: Sequence[Change], links: Links) -> dict[tuple[str, str], Record]:
+        return await self._in_thread(lambda: self._write(changes, links))
 
     async def prune(self, settings: LedgerSettings, now: float) -> None:
         while await self._in_thread(lambda: self._prune_some(settings, now)):
@@ -133,7 +142,7 @@ class SqliteStore(Store):
         self._writer = self._writer or sqlite_schema.open_for_writing(self.path, LOCK_PATIENCE_S)
         return self._writer
 
-    def _write(self, changes: Sequence[Change]) -> dict[tuple[str, str], Record]:
+    def _write(self, changes: Sequence[Change], links: Links) -> dict[tuple[str, str], Record]:
         runs = [
             (run.id, run.owner, *run.index(), run.length, run.updated, pack(run))
             for run in (change.run for change in changes)
@@ -145,6 +154,10 @@ class SqliteStore(Store):
         ]
         with self._connect() as connection:
             connection.executemany(_SAVE_RUN, runs)
+            connection.executemany(
+                "INSERT OR REPLACE INTO links VALUES (?, ?, ?)",
+                [(link_id(*name), time.time(), pack(link)) for name, link in links.items()],
+            )
             connection.executemany(
                 f"INSERT OR IGNORE INTO entries VALUES ({_NUMBER}, ?, ?)", entries
             )
@@ -161,11 +174,18 @@ class SqliteStore(Store):
                 "SELECT (page_count - freelist_count) * page_size "
                 "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
             ).fetchone()
+            oldest = now - settings.keep_days * 86_400
             too_large = size > settings.max_mb * (1 << 20)
             dropped = connection.execute(
                 "DELETE FROM runs WHERE number IN "
                 "(SELECT number FROM runs WHERE updated <= ? ORDER BY updated LIMIT ?)",
-                (now if too_large else now - settings.keep_days * 86_400, PRUNED_AT_ONCE),
+                (now if too_large else oldest, PRUNED_AT_ONCE),
+            ).rowcount
+            # A link is of no use once the runs of its time have gone.
+            dropped += connection.execute(
+                "DELETE FROM links WHERE rowid IN (SELECT rowid FROM links WHERE written < "
+                "max(?, coalesce((SELECT min(updated) FROM runs WHERE ?), ?)) LIMIT 1000)",
+                (oldest, too_large, now if too_large else oldest),
             ).rowcount
         if dropped:
             connection.executescript("PRAGMA incremental_vacuum")

@@ -27,6 +27,8 @@ MIGRATIONS = (
         link INTEGER, body BLOB NOT NULL, PRIMARY KEY (run, slot)
     );
     CREATE INDEX edits_by_link ON records (link) WHERE link IS NOT NULL;
+    CREATE TABLE links (id TEXT PRIMARY KEY, written REAL NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX links_by_age ON links (written);
     """,
 )
 

@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import ClassVar
 
 from msgspec import msgpack
 
 from loopwarden.config.settings import LedgerSettings
-from loopwarden.supervision.records import Record
+from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Filed, Probe, Run
 from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.text import encode
 
 FORMAT = 1
 """Raise this, and add a migration, when a released ledger would no longer be read rightly."""
@@ -21,7 +23,11 @@ MOST_CANDIDATES = 32
 pack = msgpack.Encoder().encode
 unpack_run = msgpack.Decoder(Run).decode
 unpack_entry = msgpack.Decoder(Entry).decode
+unpack_link = msgpack.Decoder(Link).decode
 unpack_record = msgpack.Decoder(Record).decode
+
+Links = Mapping[tuple[str, str], Link]
+"""By owner and id."""
 
 
 class StoreError(Exception):
@@ -66,7 +72,10 @@ class Store(ABC):
         """A run's entries, by position."""
 
     @abstractmethod
-    async def write(self, changes: Sequence[Change]) -> dict[tuple[str, str], Record]:
+    async def link(self, owner: str, name: str) -> Link | None: ...
+
+    @abstractmethod
+    async def write(self, changes: Sequence[Change], links: Links) -> dict[tuple[str, str], Record]:
         """Returns, by run and slot, the records that were there first and have stayed."""
 
     @abstractmethod
@@ -75,3 +84,8 @@ class Store(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+
+def link_id(owner: str, name: str) -> str:
+    """Of a fixed length and alphabet, whatever a client has sent."""
+    return sha256(encode(f"{owner} {name}")).hexdigest()[:32]

@@ -29,6 +29,8 @@ class Arrival:
     now: float
     name: str = ""
     retry: bool = False
+    is_step: bool = True
+    """False for a request that only looks at its history. It gets a copy of the run."""
 
     def named_id(self) -> str:
         """One name under two keys is two runs."""
@@ -119,10 +121,14 @@ def _begin(arrival: Arrival, inherited: dict[str, Record]) -> tuple[OpenRun, Mat
 
 def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) -> Position:
     entries = arrival.entries
+    if not arrival.is_step:
+        opened = OpenRun(opened.run, dict(opened.records), opened.entries)
     run, gained = runs.advanced(match, entries, arrival.now)
     if run.rejoined:
         opened.entries = (*(opened.entries or entries[: match.known]), *gained)[-run.length :]
     else:
         opened.entries = entries
-    ledger.cache.put(opened, run)
+    if arrival.is_step:
+        ledger.cache.put(opened, run)
+    opened.run = run
     return Position(opened, run.length, run.steps, match.trimmed(entries))

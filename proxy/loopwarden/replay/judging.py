@@ -4,13 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from loopwarden.dialects.bodies import Json, Unreadable
-from loopwarden.dialects.routes import CHAT
+from loopwarden.dialects.routes import dialect_of_body
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.supervisor import OnCrash, Supervisor
-from loopwarden.supervision.verdict import Finding
+from loopwarden.supervision.verdict import Finding, strongest
+from loopwarden.supervision.vetoes import vet
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.history import History, Reading, extend
+from loopwarden.trajectory.messages import Reply
 from loopwarden.watchers.base import Action
 
 
@@ -61,21 +63,30 @@ class Replayer:
 
     def judge(self, body: Json) -> Report:
         """Raises `Unreadable`."""
-        dialect = CHAT
-        items = dialect.items(body)
-        history = extend(History(), dialect.read(items, 0, len(items)), self._reading)
-        if items and not history.entries:
+        dialect = dialect_of_body(body)
+        items = dialect.items({dialect.history_field: body.get("messages")} | body)
+        messages = list(dialect.read(items, 0, len(items)))
+        history = extend(History(), messages, self._reading)
+        if items and not messages:
             raise Unreadable("none of its messages has a role that is known")
+        calls = {one.at: one.calls for one in messages if isinstance(one, Reply)}
         supervisor = Supervisor(self._policy, self._on_crash)
         verdicts: list[Verdict] = []
         halted_at = 0
-        for entry, following in zip(history.entries, (*history.entries[1:], None), strict=False):
+        for index, entry in enumerate(history.entries, 1):
             supervisor.fold(entry)
-            if supervisor.verdict and _ends_a_request(entry, following):
-                halts = supervisor.verdict.action is Action.HALT
+            following = history.entries[index] if index < len(history.entries) else None
+            if not _ends_a_request(entry, following):
+                continue
+            finding = supervisor.verdict
+            if following and self._policy.can_veto and (place := history.places[index]):
+                proposed = calls.get(place.first, ())
+                finding = strongest(finding, *vet(proposed, supervisor, self._reading))
+            if finding:
+                halts = finding.action is Action.HALT
                 again = halts and supervisor.halted_at == halted_at
                 halted_at = supervisor.halted_at if halts else 0
-                verdicts.append(Verdict(entry.step, supervisor.verdict, again))
+                verdicts.append(Verdict(entry.step, finding, again))
         return Report(history.steps, verdicts)
 
 

@@ -1,16 +1,15 @@
 """A policy: which watchers run, and what their findings lead to."""
 
 import re
-from collections.abc import Callable, Sequence
 from enum import StrEnum
-from fnmatch import translate
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, create_model, field_validator
 
+from loopwarden.supervision.tool_rules import ToolSettings
 from loopwarden.supervision.wording import Wording
-from loopwarden.watchers.base import Section, WatcherSettings
+from loopwarden.watchers.base import Action, Section, WatcherSettings
 from loopwarden.watchers.table import WATCHERS
 
 
@@ -18,14 +17,6 @@ class Mode(StrEnum):
     ENFORCE = "enforce"
     SHADOW = "shadow"
     OFF = "off"
-
-
-def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a name matches any of these shell-style patterns."""
-    if not patterns:
-        return lambda name: False
-    pattern = re.compile("|".join(map(translate, patterns)))
-    return lambda name: pattern.match(name) is not None
 
 
 class EscalationSettings(Section, frozen=True):
@@ -40,21 +31,15 @@ class EscalationSettings(Section, frozen=True):
     )
 
 
-class ToolSettings(Section, frozen=True):
-    exempt: tuple[str, ...] = Field(
-        default=(), description="Tools whose calls are never evidence of a stall."
+class HaltSettings(Section, frozen=True):
+    form: Literal["auto", "wrap_up", "text", "error"] = Field(
+        default="auto",
+        description="`auto` suits the request. `wrap_up` does too, and lets the model sum up where "
+        "the halt would be text. `text` and `error` (status 403) force that form.",
     )
-    polling: tuple[str, ...] = Field(
-        default=(), description="Tools whose unchanged answer means waiting, unless it is an error."
+    wrap_up_after: tuple[str, ...] = Field(
+        default=("budget",), description="The watchers whose halts wrap up under `auto`."
     )
-
-    @cached_property
-    def is_exempt(self) -> Callable[[str], bool]:
-        return matcher(self.exempt)
-
-    @cached_property
-    def is_polling(self) -> Callable[[str], bool]:
-        return matcher(self.polling)
 
 
 if TYPE_CHECKING:
@@ -81,6 +66,10 @@ class Policy(Section, frozen=True):
     )
     watchers: Watchers = Field(default_factory=Watchers)
     escalation: EscalationSettings = Field(default_factory=EscalationSettings)
+    halt: HaltSettings = Field(default_factory=HaltSettings)
+    veto_retries: int = Field(
+        default=3, ge=0, le=10, description="How often a vetoed model is asked again before a halt."
+    )
     wording: Wording = Field(default_factory=Wording)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     automatic_prompts: tuple[re.Pattern[str], ...] = Field(
@@ -100,3 +89,14 @@ class Policy(Section, frozen=True):
         if self.mode is Mode.OFF:
             return {}
         return {name: settings for name, settings in self.watchers if settings.enabled}
+
+    @cached_property
+    def can_veto(self) -> bool:
+        watchers = any(
+            Action(settings.action) is Action.VETO for settings in self.watching.values()
+        )
+        return watchers or (self.tools.has_rules and self.mode is not Mode.OFF)
+
+    def wraps_up(self, watcher: str) -> bool:
+        form = self.halt.form
+        return form == "wrap_up" or (form == "auto" and watcher in self.halt.wrap_up_after)

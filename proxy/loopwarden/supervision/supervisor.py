@@ -5,16 +5,18 @@ saves folding the same entries again, and changes nothing else.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from loopwarden.supervision.escalation import Escalation
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.verdict import Finding, strongest
-from loopwarden.trajectory.entries import Entry, Speech
+from loopwarden.trajectory.entries import Attempt, Entry, Speech
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.steps import Step
 from loopwarden.trajectory.turn import Turn
 from loopwarden.watchers.base import Action, Watcher
+from loopwarden.watchers.evidence import Evidence
 from loopwarden.watchers.table import WATCHERS
 
 OnCrash = Callable[[str, Exception], None]
@@ -43,6 +45,13 @@ class Supervisor:
         for entry in entries[self.folded - self.lost :]:
             self.fold(entry)
         return self.verdict
+
+    def vet(self, proposed: Attempt, copies: int) -> Finding | None:
+        """Whether a watcher vetoes a call that the same reply has already made `copies` times."""
+        if self.policy.tools.is_exempt(proposed.tool):
+            return None
+        vetoing = {n: w for n, w in self._watchers.items() if w.settings.action == Action.VETO}
+        return strongest(*self._consult(vetoing, lambda watcher: watcher.vet(proposed, copies)))
 
     def _begin_turn(self, asked_times: int = 0) -> None:
         tools = self.policy.tools
@@ -93,10 +102,19 @@ class Supervisor:
             self.halted_at = self.folded
 
     def _watch(self, step: Step) -> list[Finding]:
+        # It is too late to veto a call that has run, as one that was written as text always has.
+        return [
+            replace(found, action=Action.NUDGE) if found.action is Action.VETO else found
+            for found in self._consult(self._watchers, lambda watcher: watcher.see(step))
+        ]
+
+    def _consult(
+        self, watchers: dict[str, Watcher[Any]], ask: Callable[[Watcher[Any]], Evidence | None]
+    ) -> list[Finding]:
         findings = []
-        for name, watcher in self._watchers.items():
+        for name, watcher in watchers.items():
             try:
-                evidence = watcher.see(step)
+                evidence = ask(watcher)
             except Exception as error:
                 self._on_crash(name, error)
                 continue

@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field, field_validator
 
-from loopwarden.trajectory.messages import PREFIX
+from loopwarden.trajectory.messages import signed
 from loopwarden.watchers.base import Section
 from loopwarden.watchers.evidence import Evidence
 
@@ -21,10 +21,6 @@ def check_placeholders(template: str, *allowed: str) -> str:
 
 def fill(template: str, **values: object) -> str:
     return _PLACEHOLDER.sub(lambda name: str(values.get(name[1], name[0])), template)
-
-
-def signed(text: str) -> str:
-    return f"{PREFIX} {text.removeprefix(PREFIX).strip()}"
 
 
 class Wording(Section, frozen=True):
@@ -45,8 +41,18 @@ class Wording(Section, frozen=True):
         "Send a new instruction to resume.",
         description="The reply that ends a run.",
     )
+    veto: str = Field(
+        default="This call was refused, and did not run. {evidence} {advice} Do not send it again: "
+        "find another way, or report honestly what blocks you.",
+        description="The result that a vetoed call is given.",
+    )
+    wrap_up: str = Field(
+        default="{evidence} This run is ending now, and you can call no more tools. Say briefly "
+        "what you have found, and what is left to do. Claim nothing that is not done.",
+        description="What the model is asked in a wrap-up.",
+    )
 
-    @field_validator("nudge", "firm_nudge", "halt")
+    @field_validator("*")
     @classmethod
     def _check(cls, template: str) -> str:
         return check_placeholders(template, "evidence", "advice")

@@ -32,7 +32,24 @@ class Nudge(Struct, frozen=True, tag="nudge"):
     placement: Placement
 
 
-Edit = Nudge
+class Veto(Struct, frozen=True, tag="veto"):
+    """A reply that the client was not given, and our answer to its calls, in the dialect's JSON."""
+
+    anchor: Anchor
+    exchange: bytes
+    shown: bytes
+    """What had already been streamed. The client keeps that as the start of the next reply."""
+
+
+class Rewrite(Struct, frozen=True, tag="rewrite"):
+    """A person's text in place of a step's `call`th result."""
+
+    anchor: Anchor
+    call: int
+    text: str
+
+
+Edit = Nudge | Veto | Rewrite
 
 
 def anchor_of(entry: Entry, trimmed: int) -> Anchor:

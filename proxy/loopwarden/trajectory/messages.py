@@ -49,3 +49,7 @@ Message = Instructions | Prompt | Reply | Output
 
 def is_synthetic(identifier: object) -> bool:
     return isinstance(identifier, str) and identifier.partition("_")[2].startswith(SYNTHETIC)
+
+
+def signed(text: str) -> str:
+    return f"{PREFIX} {text.removeprefix(PREFIX).strip()}"

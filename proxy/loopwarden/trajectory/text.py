@@ -33,3 +33,8 @@ def excerpt(text: str, limit: int, key: str = "") -> str:
     head = redact(text[: 2 * limit + len(key)], key)
     line = " ".join(_UNPRINTABLE.sub(" ", head).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def storable(text: str, key: str) -> str:
+    """`text` without keys, and without the lone surrogates that no store or page can hold."""
+    return redact(text, key).encode("utf-8", "replace").decode()

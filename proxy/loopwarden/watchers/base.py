@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, model_validator
 
+from loopwarden.trajectory.entries import Attempt
 from loopwarden.trajectory.steps import Step
 from loopwarden.watchers.evidence import Evidence
 
@@ -69,3 +70,7 @@ class Watcher(ABC, Generic[S]):
     @abstractmethod
     def see(self, step: Step) -> Evidence | None:
         """Evidence that the run is in trouble at this step, if there is any."""
+
+    def vet(self, proposed: Attempt, copies: int) -> Evidence | None:
+        """Evidence against a call that has not run. `copies` of it come earlier in its reply."""
+        return None

@@ -43,6 +43,16 @@ class Evidence(ABC):
         return _REMEDIES[self.failure.cause] if self.failure else self.remedy()
 
 
+@dataclass(frozen=True, slots=True)
+class Stated(Evidence):
+    """Evidence that is already in words: read back from the ledger, or given by a person."""
+
+    words: str
+
+    def observation(self) -> str:
+        return self.words
+
+
 def named(tool: str) -> str:
     """A tool as the subject of a sentence. An action written as text has no name."""
     return f"`{tool}`" if tool else "The command"

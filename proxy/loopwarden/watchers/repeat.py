@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import Field
 
+from loopwarden.trajectory.entries import Attempt
 from loopwarden.trajectory.status import Status
 from loopwarden.trajectory.steps import Novelty, Seen, Step
 from loopwarden.trajectory.turn import PASSING
@@ -13,6 +15,10 @@ from loopwarden.watchers.evidence import Evidence, named
 
 
 class RepeatSettings(WatcherSettings, frozen=True):
+    action: Literal["notify", "nudge", "veto", "halt"] = Field(  # type: ignore[assignment]
+        default="nudge",
+        description="What a finding does. `veto` refuses the `times`th call before it runs.",
+    )
     times: int = Field(
         default=4,
         ge=2,
@@ -74,10 +80,14 @@ class Repeat(Watcher[RepeatSettings]):
         found = [evidence for seen in step.seen if (evidence := count(seen))]
         return found[0] if found else None
 
+    def vet(self, proposed: Attempt, copies: int) -> Evidence | None:
+        times = self._counts[proposed.call] + copies + 1
+        return CalledAgain(proposed.tool, times) if times >= self.settings.times else None
+
     def _count(self, seen: Seen) -> Evidence | None:
         call, result = seen.attempt.call, seen.attempt.result
         if seen.novelty is not Novelty.REPEAT or result is None:
-            if seen.times == 1 and seen.novelty is not Novelty.UNKNOWN:
+            if seen.times == 1 and seen.novelty not in (Novelty.UNKNOWN, Novelty.EXEMPT):
                 self._counts[call] = 1
             return None
         times = self._counts[call] = self._counts[call] + 1

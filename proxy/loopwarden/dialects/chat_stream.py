@@ -1,0 +1,141 @@
+"""Chat Completions as a stream of chunks."""
+
+from collections.abc import Iterable, Iterator
+
+from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
+from loopwarden.dialects.events import Event, event
+from loopwarden.dialects.splicing import Splicer, add_usage
+
+DONE = Event(b"data: [DONE]\n\n")
+
+
+class ChatSplicer(Splicer):
+    def __init__(self, opening: Json) -> None:
+        super().__init__(opening)
+        self._envelope = _envelope(opening)
+        self._introduced: set[int] = set()
+
+    def is_call(self, data: Json) -> bool:
+        parts = (_part(choice) for choice in as_objects(data.get("choices")))
+        return any(part.get("tool_calls") or part.get("function_call") for part in parts)
+
+    def is_ending(self, one: Event, data: Json) -> bool:
+        finished = any(choice.get("finish_reason") for choice in as_objects(data.get("choices")))
+        return finished or "error" in data or (not data and one.payload == DONE.payload)
+
+    def _rewrite(self, data: Json) -> Json:
+        if "choices" not in data:
+            return data
+        if not self.shown_id and data.get("id"):
+            self.shown_id, self._envelope = as_text(data["id"]), _envelope(data)
+        choices = [self._introduce_once(choice) for choice in as_objects(data["choices"])]
+        chunk = {**data, "id": self.shown_id, "choices": choices}
+        if data.get("usage"):
+            chunk["usage"] = add_usage(as_object(data["usage"]), self._spent)
+        return chunk
+
+    def _introduce_once(self, choice: Json) -> Json:
+        """Accumulators join every string of a delta, and so would make "assistantassistant"."""
+        index, delta = as_count(choice.get("index")), as_object(choice.get("delta"))
+        if not delta.get("role"):
+            return choice
+        if index not in self._introduced:
+            self._introduced.add(index)
+            return choice
+        return {**choice, "delta": {name: v for name, v in delta.items() if name != "role"}}
+
+    def _idle(self) -> list[Json]:
+        self.shown_id = self.shown_id or self._envelope["id"]
+        delta = {} if 0 in self._introduced else {"role": "assistant"}
+        self._introduced.add(0)
+        return [
+            {**self._envelope, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        ]
+
+    def _frame(self, data: Json) -> bytes:
+        return event(data).raw
+
+
+def events_of(reply: Json, with_usage: bool) -> Iterator[Event]:
+    envelope = _envelope(reply)
+    for choice in reply["choices"]:
+        said = dict(choice["message"])
+        if "tool_calls" in said:
+            said["tool_calls"] = [{"index": 0, **said["tool_calls"][0]}]
+        for delta, reason in ((said, None), ({}, choice["finish_reason"])):
+            part = {"index": choice["index"], "delta": delta, "finish_reason": reason}
+            yield event({**envelope, "choices": [part]})
+    if with_usage:
+        yield event({**envelope, "choices": [], "usage": reply["usage"]})
+    yield DONE
+
+
+def assemble(events: Iterable[Event]) -> Json:
+    reply: Json = {}
+    choices: dict[int, Json] = {}
+    for chunk in (one.data() for one in events):
+        reply |= {name: value for name, value in chunk.items() if value}
+        for part in as_objects(chunk.get("choices")):
+            index = as_count(part.get("index"))
+            choice = choices.setdefault(index, {"index": index, "message": {}})
+            _merge(choice["message"], _part(part))
+            if part.get("finish_reason"):
+                choice["finish_reason"] = part["finish_reason"]
+    return reply | {"choices": [_finished(choice) for choice in choices.values()]}
+
+
+def _envelope(reply: Json) -> Json:
+    named = {name: reply.get(name) for name in ("id", "created", "model")}
+    return named | {"object": "chat.completion.chunk"}
+
+
+def _part(choice: Json) -> Json:
+    return as_object(choice.get("delta") or choice.get("message"))
+
+
+class _Pieces(list[str]):
+    """A string that is still arriving. Joining once at the end keeps the cost linear."""
+
+
+class _Calls(list[Json]):
+    def __init__(self) -> None:
+        self._by_index: dict[int, Json] = {}
+
+    def continued_by(self, part: Json) -> Json:
+        """Gemini sends no index, or 0 for every call, so a new id begins a new call."""
+        index = as_count(part.get("index"))
+        call = self._by_index.get(index)
+        is_other = call and part.get("id") and call.get("id") not in (None, part["id"])
+        if call is None or is_other or ("index" not in part and part.get("id")):
+            call = self._by_index[index] = {}
+            self.append(call)
+        return call
+
+
+def _merge(whole: Json, delta: Json) -> None:
+    for name, value in delta.items():
+        held = whole.get(name)
+        if name == "tool_calls":
+            calls = whole[name] = held if isinstance(held, _Calls) else _Calls()
+            for part in as_objects(value):
+                _merge(calls.continued_by(part), part)
+        elif isinstance(value, dict):
+            whole[name] = as_object(held)
+            _merge(whole[name], value)
+        elif isinstance(value, str) and name not in ("role", "type", "id"):
+            whole[name] = held if isinstance(held, _Pieces) else _Pieces()
+            if value and not (name == "name" and held == [value]):  # Some repeat it in each chunk.
+                whole[name].append(value)
+        elif value and name != "index":
+            whole[name] = held + value if type(held) is type(value) is list else value
+
+
+def _finished(whole: Json) -> Json:
+    for name, value in whole.items():
+        if isinstance(value, _Pieces):
+            whole[name] = "".join(value)
+        elif isinstance(value, _Calls):
+            whole[name] = [_finished(call) for call in value]
+        elif isinstance(value, dict):
+            _finished(value)
+    return whole

@@ -1,0 +1,228 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from loopwarden.dialects import messages_stream
+from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
+from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
+from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
+from loopwarden.dialects.errors import ProxyError
+from loopwarden.dialects.events import Event
+from loopwarden.trajectory.edits import Placement
+from loopwarden.trajectory.history import Place
+from loopwarden.trajectory.messages import (
+    Call,
+    Instructions,
+    Message,
+    Output,
+    Prompt,
+    Reply,
+    is_synthetic,
+)
+from loopwarden.trajectory.usage import Usage
+
+_UNSPOKEN = ("tool_use", "thinking", "redacted_thinking")
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+}
+
+
+class Messages(Dialect):
+    name = "messages"
+    # Claude distrusts instructions inside a tool's result.
+    placement = Placement.USER
+    stream_endings = (b"message_stop",)
+    splicer = messages_stream.MessagesSplicer
+    keeps_history = True
+    no_calls = {"type": "none"}  # noqa: RUF012
+
+    def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
+        for at in range(start, stop):
+            item = as_object(items[at])
+            match item.get("role"):
+                case "assistant":
+                    yield _reply(at, _blocks(item))
+                case "user":
+                    yield from _user(at, _blocks(item))
+                case "system":
+                    yield Instructions(at, text_of(item.get("content")))
+
+    def expects(self, body: Json) -> Expectation:
+        choice, stops = as_object(body.get("tool_choice")).get("type"), body.get("stop_sequences")
+        tools = as_objects(body.get("tools")) if choice == "any" else []
+        form = as_object(body.get("output_config")).get("format") or body.get("output_format")
+        return Expectation(
+            tools={self.tool_name(tool): as_object(tool.get("input_schema")) for tool in tools},
+            call=choice in ("any", "tool"),
+            json=bool(form),
+            stops=stops if isinstance(stops, list) else (),
+        )
+
+    def only_compacts(self, body: Json) -> bool:
+        return bool(body.get("compaction"))
+
+    def nudge(self, items: Items, place: Place, text: str, placement: Placement) -> None:
+        item = items[place.last]
+        if item.get("role") == "assistant":
+            items.insert(place.last + 1, {"role": "user", "content": text})
+            return
+        blocks = _blocks(item)
+        after = max((at + 1 for at, block in enumerate(blocks) if _is_result(block)), default=0)
+        if not after:
+            content = with_text(item["content"], text, place.cut)
+        elif place.first == place.last and blocks[after:]:
+            content = [*blocks[:after], *with_text(blocks[after:], text, place.cut)]
+        elif placement is Placement.RESULT or _awaits_server(items, place):
+            result = blocks[after - 1]
+            result = {**result, "content": with_text(result.get("content"), text)}
+            content = [*blocks[: after - 1], result, *blocks[after:]]
+        else:
+            content = [*blocks[:after], {"type": "text", "text": text}, *blocks[after:]]
+        items[place.last] = {**item, "content": content}
+
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
+        for at in range(max(place.first, 0), place.last + 1):
+            blocks = _blocks(as_object(items[at]))
+            results = [index for index, block in enumerate(blocks) if _is_result(block)]
+            if 0 <= call < len(results):
+                kept = {name: v for name, v in blocks[results[call]].items() if name != "is_error"}
+                blocks[results[call]] = {**kept, "content": text}
+                items[at] = {**items[at], "content": blocks}
+            elif place.first == place.last and items[at].get("role") == "user" and not results:
+                items[at] = {**items[at], "content": text}
+            call -= len(results)
+
+    def unsay(self, items: Items, start: int, shown: Items) -> None:
+        at = self.next_reply(items, start)
+        if at is None or not shown:
+            return
+        blocks = _blocks(items[at])
+        for block in _blocks(shown[0]):
+            if not blocks or blocks[0].get("type") != block.get("type"):
+                continue
+            if block.get("type") == "text":
+                rest = without_text(as_text(blocks[0].get("text")), as_text(block.get("text")))
+                blocks[:1] = [{**blocks[0], "text": rest}] if rest else []
+            elif _identity(blocks[0]) == _identity(block):
+                del blocks[0]
+        items[at] = {**items[at], "content": blocks or items[at]["content"]}
+
+    def scrub(self, items: Items) -> Items:
+        kept = []
+        for item in items:
+            blocks = _blocks(as_object(item))
+            clean = [_as_text(b) for b in blocks if not is_synthetic(b.get("tool_use_id"))]
+            if clean == blocks:
+                kept.append(item)
+            elif clean:
+                kept.append({**item, "content": clean})
+        return kept
+
+    def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": True}
+            for call, text in answers
+        ]
+        return [{"role": "user", "content": blocks}]
+
+    def parent(self, body: Json) -> str | None:
+        return as_text(as_object(body.get("thread")).get("previous_message_id")) or None
+
+    def kept_as(self, body: Json, reply_id: str) -> str | None:
+        return reply_id if body.get("thread") else None
+
+    def chained(self, body: Json, parent: str | None, items: Items) -> Json:
+        thread = (
+            {"type": "continue", "previous_message_id": parent} if parent else {"type": "create"}
+        )
+        return {**body, "messages": items, "thread": thread}
+
+    def resumed(self, body: Json, withheld: Json) -> Json:
+        # A thread keeps its tools and its system prompt, so only its first request has them.
+        kept = {name: withheld[name] for name in ("system", "tools") if name in withheld}
+        return super().resumed(kept | body, withheld)
+
+    def assemble(self, events: Iterable[Event]) -> Json:
+        return messages_stream.assemble(events)
+
+    def said(self, reply: Json) -> list[Items]:
+        blocks = [block for block in _blocks(reply) if block.get("text") != ""]
+        return [[{"role": "assistant", "content": blocks}]] if "content" in reply else []
+
+    def usage(self, reported: Json) -> Usage:
+        cached = as_count(reported.get("cache_read_input_tokens"))
+        written = as_count(reported.get("cache_creation_input_tokens"))
+        fresh = as_count(reported.get("input_tokens"))
+        return Usage(
+            fresh + cached + written, as_count(reported.get("output_tokens")), cached, written
+        )
+
+    def synthesise(self, request: Json, saying: Saying) -> Json:
+        block: Json = {"type": "text", "text": saying.text}
+        if saying.tool:
+            call = {"id": saying.id("toolu_"), "name": saying.tool, "input": saying.arguments}
+            block = {"type": "tool_use", **call}
+        return {
+            "id": saying.id("msg_"),
+            "type": "message",
+            "role": "assistant",
+            "model": as_text(request.get("model")),
+            "content": [block],
+            "stop_reason": "tool_use" if saying.tool else "end_turn",
+            "stop_sequence": None,
+            "usage": {"input_tokens": 0, "output_tokens": 0},
+        }
+
+    def stream(self, request: Json, reply: Json) -> Iterator[Event]:
+        return messages_stream.events_of(reply)
+
+    def error(self, error: ProxyError) -> Json:
+        kind = "api_error" if error.status >= 500 else "invalid_request_error"
+        detail = {"type": _ERROR_TYPES.get(error.status, kind), "message": error.signed}
+        return {"type": "error", "error": detail}
+
+
+def _blocks(message: Json) -> list[Json]:
+    content = message.get("content")
+    return [{"type": "text", "text": content}] if isinstance(content, str) else as_objects(content)
+
+
+def _is_result(block: Json) -> bool:
+    return block.get("type") == "tool_result"
+
+
+def _reply(at: int, blocks: list[Json]) -> Reply:
+    calls = tuple(
+        Call(as_text(block.get("id")), as_text(block.get("name")), as_text(block.get("input")))
+        for block in blocks
+        if block.get("type") == "tool_use"
+    )
+    return Reply(at, text_of([b for b in blocks if b.get("type") not in _UNSPOKEN]), calls)
+
+
+def _user(at: int, blocks: list[Json]) -> Iterator[Message]:
+    for block in filter(_is_result, blocks):
+        text, flagged = text_of(block.get("content")), block.get("is_error") is True
+        yield Output(at, as_text(block.get("tool_use_id")), text, flagged)
+    if rest := [block for block in blocks if not _is_result(block)]:
+        yield Prompt(at, text_of(rest))
+
+
+def _awaits_server(items: Items, place: Place) -> bool:
+    """While a call of the provider's own is unanswered, no text may follow the results."""
+    blocks = _blocks(as_object(items[place.first])) if place.first >= 0 else []
+    answered = [block.get("tool_use_id") for block in blocks]
+    return any(b.get("type") == "server_tool_use" and b.get("id") not in answered for b in blocks)
+
+
+def _identity(block: Json) -> list[object]:
+    return [block.get(name) for name in ("signature", "data", "id", "tool_use_id")]
+
+
+def _as_text(block: Json) -> Json:
+    if block.get("type") == "tool_use" and is_synthetic(block.get("id")):
+        return {"type": "text", "text": halt_in(as_text(block.get("input")))}
+    return block

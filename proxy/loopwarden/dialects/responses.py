@@ -1,0 +1,210 @@
+"""OpenAI's Responses."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+
+from loopwarden.dialects import responses_items as kinds
+from loopwarden.dialects import responses_stream
+from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
+from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text, dump
+from loopwarden.dialects.content import halt_in, text_of, with_text
+from loopwarden.dialects.events import Event
+from loopwarden.trajectory.edits import Placement
+from loopwarden.trajectory.history import Place
+from loopwarden.trajectory.messages import PREFIX, Call, Message, is_synthetic
+from loopwarden.trajectory.usage import Usage
+
+_LOST_HALT = f"{PREFIX} This run was stopped here before its task was finished."
+
+
+class Responses(Dialect):
+    name = "responses"
+    history_field = "input"
+    placement = Placement.DEVELOPER
+    stream_endings = tuple(name.encode() for name in responses_stream.ENDINGS)
+    keeps_history = True
+    splicer = responses_stream.ResponsesSplicer
+
+    def items(self, body: Json) -> Items:
+        given = body.get("input")
+        if isinstance(given, str):
+            return [{"role": "user", "content": given}]
+        return [] if given is None else super().items(body)
+
+    def starts_reply(self, items: Items, index: int) -> bool:
+        follows_model = index > 0 and kinds.is_the_models(items[index - 1])
+        return kinds.is_the_models(items[index]) and not follows_model
+
+    def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
+        runs = groupby(range(start, stop), lambda at: kinds.is_the_models(items[at]))
+        for is_reply, span in runs:
+            if is_reply:
+                yield kinds.reply(items, list(span))
+            else:
+                yield from filter(None, (kinds.message(at, as_object(items[at])) for at in span))
+
+    def expects(self, body: Json) -> Expectation:
+        choice = body.get("tool_choice")
+        tools = as_objects(body.get("tools")) if choice == "required" else []
+        form = as_object(as_object(body.get("text")).get("format")).get("type")
+        return Expectation(
+            tools={self.tool_name(tool): as_object(tool.get("parameters")) for tool in tools},
+            call=choice == "required"
+            or (isinstance(choice, dict) and choice.get("mode") != "auto"),
+            json=form in ("json_schema", "json_object"),
+        )
+
+    def only_compacts(self, body: Json) -> bool:
+        return any(
+            item.get("type") == "compaction_trigger" for item in as_objects(self.items(body)[-1:])
+        )
+
+    def answers_elsewhere(self, body: Json) -> bool:
+        return bool(body.get("background"))
+
+    def nudge(self, items: Items, place: Place, text: str, placement: Placement) -> None:
+        item = as_object(items[place.last])
+        if item.get("role") == "user":
+            content = with_text(item.get("content"), text, place.cut, "input_text")
+            items[place.last] = {**item, "content": content}
+        elif placement is Placement.RESULT and item.get("type") in kinds.TEXT_OUTPUTS:
+            output = with_text(item.get("output"), text, None, "input_text")
+            items[place.last] = {**item, "output": output}
+        else:
+            author = "developer" if placement is Placement.DEVELOPER else "user"
+            content = [{"type": "input_text", "text": text}]
+            items.insert(place.last + 1, {"type": "message", "role": author, "content": content})
+
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
+        span = range(max(place.first, 0), place.last + 1)
+        found = [at for at in span if kinds.is_output(items[at]) or kinds.is_prompt(items[at])]
+        for at in found[call : call + 1]:
+            item = items[at]
+            edited = (
+                {"content": text} if kinds.is_prompt(item) else kinds.output(item["type"], text)
+            )
+            items[at] = {**item, **edited}
+
+    def unsay(self, items: Items, start: int, shown: Items) -> None:
+        at = next((at for at in range(start, len(items)) if kinds.is_the_models(items[at])), None)
+        for item in shown:
+            if at is not None and at + 1 < len(items) and _is_same(as_object(items[at]), item):
+                items[at] = None
+                at += 1
+
+    def scrub(self, items: Items) -> Items:
+        kept = []
+        for item in items:
+            fields = as_object(item)
+            if not (is_synthetic(fields.get("id")) or is_synthetic(fields.get("call_id"))):
+                kept.append(item)
+            elif not kinds.is_output(fields):
+                said = text_of(fields.get("content")) or halt_in(as_text(fields.get("arguments")))
+                kept.append(self.halt_item(_LOST_HALT if said == PREFIX else said))
+        return kept
+
+    def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
+        types = {kinds.call_id(item): item["type"] for item in filter(kinds.is_call, said)}
+        return [kinds.answer(types.get(call.id, "function_call"), call, t) for call, t in answers]
+
+    def without_calls(self, body: Json) -> Json:
+        return {**body, "tool_choice": self.no_calls}  # Its tools may be among its items.
+
+    def without_tools(self, body: Json, is_denied: Callable[[str], bool]) -> Json:
+        def pruned(holder: Json, prefix: str = "") -> Json:
+            tools = [
+                pruned(tool, f"{tool.get('name')}.") if tool.get("type") == "namespace" else tool
+                for tool in as_objects(holder.get("tools"))
+                if "tools" in tool or not is_denied(prefix + self.tool_name(tool))
+            ]
+            return {**holder, "tools": [tool for tool in tools if tool.get("tools") != []]}
+
+        if isinstance(body.get("input"), list):
+            items = [
+                pruned(item) if as_object(item).get("type") == "additional_tools" else item
+                for item in body["input"]
+            ]
+            body = {**body, "input": items}
+        return pruned(body) if body.get("tools") else body
+
+    def tool_name(self, tool: Json) -> str:
+        return as_text(tool.get("name") or tool.get("type"))
+
+    def parent(self, body: Json) -> str | None:
+        return _conversation(body) or as_text(body.get("previous_response_id")) or None
+
+    def kept_as(self, body: Json, reply_id: str) -> str | None:
+        return _conversation(body) or (None if body.get("store") is False else reply_id)
+
+    def chained(self, body: Json, parent: str | None, items: Items) -> Json:
+        body = {**body, "input": items}
+        if parent and not _conversation(body):
+            return {**body, "previous_response_id": parent}
+        return {name: value for name, value in body.items() if name != "previous_response_id"}
+
+    def references(self, body: Json) -> list[str]:
+        stored = filter(kinds.is_stored_elsewhere, as_objects(self.items(body)))
+        ids = [body.get("previous_response_id"), _conversation(body), *(i["id"] for i in stored)]
+        return [as_text(one) for one in ids if one and not is_synthetic(one)]
+
+    def assemble(self, events: Iterable[Event]) -> Json:
+        return responses_stream.assemble(events)
+
+    def said(self, reply: Json) -> list[Items]:
+        return [as_objects(reply["output"])] if "output" in reply else []
+
+    def usage(self, reported: Json) -> Usage:
+        details = as_object(reported.get("input_tokens_details"))
+        return Usage(
+            input=as_count(reported.get("input_tokens")),
+            output=as_count(reported.get("output_tokens")),
+            cached=as_count(details.get("cached_tokens")),
+            cache_written=as_count(details.get("cache_write_tokens")),
+        )
+
+    def synthesise(self, request: Json, saying: Saying) -> Json:
+        part = {"type": "output_text", "text": saying.text, "annotations": []}
+        item: Json = {
+            "type": "message",
+            "id": saying.id("msg_"),
+            "role": "assistant",
+            "content": [part],
+        }
+        if saying.tool:
+            item = {"type": "function_call", "id": saying.id("fc_"), "call_id": saying.id("call_")}
+            item |= {"name": saying.tool, "arguments": dump(saying.arguments).decode()}
+        return {
+            "id": saying.id("resp_"),
+            "object": "response",
+            "created_at": saying.time,
+            "model": as_text(request.get("model")),
+            "status": "completed",
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "output": [{**item, "status": "completed"}],
+            "usage": {
+                "input_tokens": 0,
+                "output_tokens": 0,
+                "total_tokens": 0,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens_details": {"reasoning_tokens": 0},
+            },
+        }
+
+    def stream(self, request: Json, reply: Json) -> Iterator[Event]:
+        return responses_stream.events_of(reply)
+
+
+def _conversation(body: Json) -> str:
+    given = body.get("conversation")
+    return as_text(given.get("id") if isinstance(given, dict) else given)
+
+
+def _is_same(item: Json, shown: Json) -> bool:
+    """Clients keep an item's id, or its content, or both."""
+    if item.get("id") and item["id"] == shown.get("id"):
+        return True
+    if item.get("type") == "reasoning":
+        return bool(item.get("encrypted_content", "") == shown.get("encrypted_content"))
+    return "role" in item and text_of(item.get("content")) == text_of(shown.get("content"))

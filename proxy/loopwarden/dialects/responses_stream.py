@@ -1,0 +1,124 @@
+"""OpenAI's Responses as a stream of events."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
+from loopwarden.dialects.events import Event, typed
+from loopwarden.dialects.responses_items import call_id, is_call
+from loopwarden.dialects.splicing import Splicer, add_usage
+
+ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_OPENINGS = ("response.created", "response.queued", "response.in_progress")
+
+
+class ResponsesSplicer(Splicer):
+    """The last event keeps the id of the last response, from which a chain goes on."""
+
+    def __init__(self, opening: Json) -> None:
+        super().__init__(opening)
+        self._response = _started(opening)
+        self._sequence = self._outputs = self._offset = 0
+        self._done: list[Json] = []
+        self._earlier: list[Json] = []
+
+    def is_call(self, data: Json) -> bool:
+        items = [data.get("item"), *as_objects(as_object(data.get("response")).get("output"))]
+        return any(map(is_call, items)) or "call_arguments" in as_text(data.get("type"))
+
+    def is_ending(self, one: Event, data: Json) -> bool:
+        return data.get("type") in (*ENDINGS, "error")
+
+    def begin(self, spent: Json) -> None:
+        super().begin(spent)
+        self._offset, self._earlier = self._outputs, list(self._done)
+
+    def error(self, body: Json) -> bytes:
+        # Codex shows the message of a failed response, and the SDKs raise on an error event.
+        detail = as_object(body.get("error"))
+        failure = {"code": "invalid_prompt", "message": detail.get("message")}
+        failed = {**self._response, "status": "failed", "error": failure}
+        events = (
+            {**detail, "type": "error", "error": detail},
+            {"type": ENDINGS[-1], "response": failed},
+        )
+        return b"".join(self._frame(self._numbered(one)) for one in events)
+
+    def _rewrite(self, data: Json) -> Json | None:
+        kind, response = data.get("type"), as_object(data.get("response"))
+        if kind in _OPENINGS:
+            if self._spliced and self.shown_id:
+                return None
+            self.shown_id, self._response = as_text(response.get("id")) or "none", response
+        if kind == "response.output_item.done":
+            self._done.append(as_object(data.get("item")))
+        if "output_index" in data:
+            data = {**data, "output_index": as_count(data["output_index"]) + self._offset}
+            self._outputs = max(self._outputs, data["output_index"] + 1)
+        if kind in ENDINGS:
+            output = self._earlier + as_objects(response.get("output"))
+            usage = add_usage(as_object(response.get("usage")), self._spent) or None
+            data = {**data, "response": {**response, "output": output, "usage": usage}}
+        return self._numbered(data)
+
+    def _idle(self) -> list[Json]:
+        kinds = _OPENINGS[-1:] if self.shown_id else _OPENINGS[::2]
+        self.shown_id = self.shown_id or self._response["id"]
+        return [self._numbered({"type": kind, "response": self._response}) for kind in kinds]
+
+    def _numbered(self, data: Json) -> Json:
+        number = self._sequence if self._spliced else as_count(data.get("sequence_number"))
+        self._sequence = max(self._sequence, number) + 1
+        return {**data, "sequence_number": self._sequence - 1}
+
+
+def events_of(reply: Json) -> Iterator[Event]:
+    for number, (kind, fields) in enumerate(_story(reply)):
+        yield typed(f"response.{kind}", sequence_number=number, **fields)
+
+
+def assemble(events: Iterable[Event]) -> Json:
+    """Clients take calls from the items' events or from the last response, so both count."""
+    reply: Json = {}
+    items: dict[int, Json] = {}
+    arguments: defaultdict[int, list[str]] = defaultdict(list)
+    for data in (one.data() for one in events):
+        index = as_count(data.get("output_index", len(items)))
+        reply = as_object(data.get("response")) or reply
+        if "item" in data:
+            items[index] = as_object(data["item"])
+            arguments.pop(index, None)
+        elif data.get("type") == "response.function_call_arguments.delta":
+            arguments[index].append(as_text(data.get("delta")))
+    for index in arguments.keys() & items.keys():
+        items[index] = {**items[index], "arguments": "".join(arguments[index])}
+    final = as_objects(reply.get("output"))
+    known = {call_id(item) for item in items.values()}
+    late = [item for item in final if is_call(item) and call_id(item) not in known]
+    return {**reply, "output": [*items.values(), *late] if items else final}
+
+
+def _started(reply: Json) -> Json:
+    return {**reply, "status": "in_progress", "output": [], "usage": None}
+
+
+def _story(reply: Json) -> Iterator[tuple[str, Json]]:
+    (item,) = reply["output"]
+    where = {"item_id": item["id"], "output_index": 0}
+    empty: Json = {"arguments": ""} if is_call(item) else {"content": []}
+    yield "created", {"response": _started(reply)}
+    yield "in_progress", {"response": _started(reply)}
+    yield "output_item.added", {"output_index": 0, "item": item | empty | {"status": "in_progress"}}
+    if is_call(item):
+        yield "function_call_arguments.delta", where | {"delta": item["arguments"]}
+        whole = {"name": item["name"], "arguments": item["arguments"]}
+        yield "function_call_arguments.done", where | whole
+    else:
+        (part,) = item["content"]
+        where["content_index"] = 0
+        yield "content_part.added", where | {"part": {**part, "text": ""}}
+        yield "output_text.delta", where | {"delta": part["text"], "logprobs": []}
+        yield "output_text.done", where | {"text": part["text"], "logprobs": []}
+        yield "content_part.done", where | {"part": part}
+    yield "output_item.done", {"output_index": 0, "item": item}
+    yield "completed", {"response": reply}

@@ -1,0 +1,72 @@
+"""Joins several streams into the one that a client sees."""
+
+from abc import ABC, abstractmethod
+
+from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.dialects.events import Event, event
+
+
+class Splicer(ABC):
+    """Until a second stream begins or a keep-alive is sent, every event passes as it came.
+
+    A veto, a hold and a halt after status 200 all need this.
+    """
+
+    def __init__(self, opening: Json) -> None:
+        """`opening` is an empty reply of ours, for a stream that has to start before a model's."""
+        self.opening = opening
+        self.shown_id = ""
+        """The id that the client was first given."""
+        self._spent: Json = {}
+        self._spliced = False
+
+    @abstractmethod
+    def is_call(self, data: Json) -> bool:
+        """Whether an event holds any part of a call that the client would run."""
+
+    @abstractmethod
+    def is_ending(self, one: Event, data: Json) -> bool:
+        """Whether an event tells the client that the reply is over."""
+
+    def begin(self, spent: Json) -> None:
+        """The next events are another stream's. `spent` is the usage of all those before it."""
+        self._spent = spent
+        self._spliced |= bool(self.shown_id or spent)
+
+    def pass_on(self, one: Event, data: Json) -> bytes:
+        rewritten = self._rewrite(data) if data else data
+        if not (self._spliced and data):
+            return one.raw
+        return b"" if rewritten is None else self._frame(rewritten)
+
+    def keep_alive(self) -> bytes:
+        """A real event that says nothing. Some clients' idle timers ignore comments."""
+        self._spliced = True
+        return b"".join(map(self._frame, self._idle()))
+
+    def error(self, body: Json) -> bytes:
+        return self._frame(body)
+
+    @abstractmethod
+    def _rewrite(self, data: Json) -> Json | None:
+        """The event as part of the joined stream, or None to drop it. Sees each event passed on."""
+
+    @abstractmethod
+    def _idle(self) -> list[Json]: ...
+
+    def _frame(self, data: Json) -> bytes:
+        return event(data, "".join(str(data.get("type", "")).split())).raw
+
+
+def add_usage(one: Json, other: Json) -> Json:
+    """Adds two `usage` objects, however they nest their counts."""
+    total = dict(one)
+    for name, value in other.items():
+        held = total.get(name)
+        if isinstance(value, dict):
+            total[name] = add_usage(as_object(held), value)
+        elif isinstance(value, int | float) and isinstance(held, int | float):
+            total[name] = held + value
+        elif held is None:
+            total[name] = value
+    return total

@@ -1,0 +1,109 @@
+"""Supervises a request that holds only what is new, because its provider keeps the rest."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from loopwarden.dialects.base import Dialect, Items
+from loopwarden.dialects.bodies import Json, as_text, dump, parse_exactly
+from loopwarden.dialects.editing import pack_items, unpack_items
+from loopwarden.dialects.errors import NotStored, Overloaded
+from loopwarden.gateway.callers import Caller
+from loopwarden.gateway.exchange import Exchange
+from loopwarden.ledger.chains import Chains
+from loopwarden.ledger.store import StoreError
+from loopwarden.supervision.records import Link
+from loopwarden.trajectory.history import History, Reading, extend
+from loopwarden.trajectory.messages import Message, Output, Reply, is_synthetic
+from loopwarden.trajectory.text import fingerprint
+
+NOT_IN_REQUEST = -1
+
+
+class Chaining:
+    def __init__(self, chains: Chains) -> None:
+        self._chains = chains
+
+    async def rebuild(
+        self, caller: Caller, dialect: Dialect, raw: bytes, body: Json, reading: Reading
+    ) -> tuple[bytes, History, Link | None]:
+        """The request, its whole history and its link. An unknown chain is supervised from here."""
+        parent, items, link = dialect.parent(body) or "", dialect.items(body), None
+        with suppress(StoreError):
+            link = await self._chains.get(caller.owner, parent)
+        if link is None and is_synthetic(parent):
+            raise NotStored("The reply that this request goes on from is no longer in the ledger.")
+        messages = list(dialect.read(items, 0, len(items)))
+        if link and link.unsent and not any(isinstance(one, Output) for one in messages):
+            # The last request was refused. Its results must still reach the calls that they answer.
+            exact = parse_exactly(raw)
+            items = unpack_items(link.unsent) + dialect.items(exact)
+            raw = dump({**exact, dialect.history_field: items})
+            messages = list(dialect.read(items, 0, len(items)))
+        before = History(link=fingerprint(parent))
+        if link and link.run:
+            if entries := tuple(await self._chains.entries(caller.owner, link)):
+                places = (None,) * len(entries)
+                before = History(entries, places, entries[-1].link, native=True)
+            messages[:0] = _said(dialect, link)
+        return raw, extend(before, messages, reading), link
+
+    async def link_reply(self, exchange: Exchange, reply: Json, shown_id: str) -> None:
+        """`shown_id` is the id that a spliced stream began with, which some clients keep."""
+        dialect, reply_id = exchange.dialect, as_text(reply.get("id"))
+        kept_as = dialect.kept_as(exchange.body, reply_id)
+        if not kept_as:
+            return
+        said = next(iter(dialect.said(reply)), [])
+        link = self._link(exchange, said)
+        links = {kept_as: link}
+        if kept_as == reply_id and shown_id not in ("", reply_id):
+            links[shown_id] = replace(link, parent=reply_id)
+        if exchange.caller.upstream.has_key:
+            made = [reply_id, *(as_text(item.get("id")) for item in said)]
+            links = dict.fromkeys(filter(None, made), Link()) | links
+        await self._chains.put(exchange.caller.owner, links, exchange.position.opened)
+
+    async def link_halt(self, exchange: Exchange, reply: Json, shown_id: str) -> None:
+        """The provider has had neither this request nor our halt, so the next must bring both."""
+        dialect = exchange.dialect
+        names = {dialect.kept_as(exchange.body, one) for one in (reply["id"], shown_id) if one}
+        if names <= {None}:
+            return
+        pending, said = exchange.outgoing_body(), dialect.said(reply)[0]
+        withheld = {**pending, dialect.history_field: dialect.items(pending) + dialect.scrub(said)}
+        link = replace(
+            self._link(exchange, said), withheld=exchange.caller.redacted(dump(withheld))
+        )
+        links = dict.fromkeys(filter(None, names), link)
+        await self._chains.put(exchange.caller.owner, links, exchange.position.opened)
+
+    async def link_refusal(self, exchange: Exchange) -> None:
+        """After a 403 the client has no new id, and goes on from the one that it had."""
+        if parent := exchange.dialect.parent(exchange.body):
+            unsent = pack_items(exchange.dialect.items(parse_exactly(exchange.raw)))
+            link = replace(exchange.link or Link(), unsent=exchange.caller.redacted(unsent))
+            await self._chains.put(exchange.caller.owner, {parent: link}, exchange.position.opened)
+
+    async def check_owner(self, caller: Caller, names: list[str]) -> None:
+        """Behind an upstream's own key, all callers are one account to the provider."""
+        for name in names:
+            try:
+                link = await self._chains.get(caller.owner, name)
+            except StoreError:
+                raise Overloaded("The ledger is down, so access cannot be checked.") from None
+            if link is None:
+                raise NotStored("This key has made no stored response or item with that id.")
+
+    async def claim(self, caller: Caller, name: str) -> None:
+        await self._chains.put(caller.owner, {name: Link()}, None)
+
+    def _link(self, exchange: Exchange, said: Items) -> Link:
+        position = exchange.position
+        return Link(position.opened.run.id, position.at, exchange.caller.redacted(pack_items(said)))
+
+
+def _said(dialect: Dialect, link: Link) -> list[Message]:
+    items = unpack_items(link.said)
+    replies = [one for one in dialect.read(items, 0, len(items)) if isinstance(one, Reply)]
+    return [replace(reply, at=NOT_IN_REQUEST) for reply in replies] or [Reply(NOT_IN_REQUEST, "")]

@@ -1,0 +1,63 @@
+"""The form of a halt that will end this client's loop, and stay honest."""
+
+import json
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from loopwarden.dialects.base import Expectation
+from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.trajectory.entries import Entry
+
+# Tools that only hand text to the user. One that submits work would report a success.
+FINISH_TOOLS = ("final_answer", "finish", "respond")
+_CODE_STOP = "</code>"
+_PLAIN_STRING = {"type", "description", "title", "nullable"}
+
+
+class Form(Enum):
+    TEXT = auto()
+    FINISH_TOOL = auto()
+    CODE = auto()
+    ERROR = auto()
+
+
+def form_for(expects: Expectation, setting: str, prompted_again: bool) -> Form:
+    """`setting` is the policy's `halt.form`."""
+    if setting in ("text", "error"):
+        return Form[setting.upper()]
+    if prompted_again or expects.json:  # Filling in a schema would invent values.
+        return Form.ERROR
+    if expects.call:
+        return Form.FINISH_TOOL if finish_tool(expects) else Form.ERROR
+    return Form.CODE if _CODE_STOP in expects.stops else Form.TEXT
+
+
+def was_prompted_again(since_halt: Sequence[Entry]) -> bool:
+    """Whether a client has had the halt, and has gone on with no word from a person or a model."""
+    if any(entry.ours for entry in since_halt[-1:]):
+        return True
+    return bool(since_halt) and all(entry.author or entry.ours for entry in since_halt)
+
+
+def finish_tool(expects: Expectation) -> tuple[str, str] | None:
+    """A tool that ends the loop with free text, and the argument that takes it."""
+    for name in FINISH_TOOLS:
+        if name in expects.tools and (argument := _free_text(expects.tools[name])):
+            return name, argument
+    return None
+
+
+def as_code(text: str) -> str:
+    """The client runs this, so the text is one literal that nothing in it can close or escape."""
+    literal = json.dumps(text).replace("<", r"\u003c").replace("`", r"\u0060")
+    return f"<code>\nfinal_answer({literal})\n{_CODE_STOP}"
+
+
+def _free_text(schema: Json) -> str | None:
+    properties = as_object(schema.get("properties"))
+    needed = schema.get("required") or list(properties)
+    if not isinstance(needed, list) or len(needed) != 1:
+        return None
+    field = as_object(properties.get(str(needed[0])))
+    is_free = field.get("type", "string") in ("string", "any") and field.keys() <= _PLAIN_STRING
+    return str(needed[0]) if is_free else None

@@ -1,0 +1,155 @@
+"""What a policy says about tools, and which calls it refuses."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from loopwarden.trajectory.messages import Call
+from loopwarden.watchers.base import Section
+from loopwarden.watchers.evidence import Evidence, named
+
+TOOLS = "tools"
+"""The name under which tool rules appear among the watchers."""
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a name matches any of these shell-style patterns."""
+    if not patterns:
+        return lambda name: False
+    pattern = re.compile("|".join(map(translate, patterns)))
+    return lambda name: pattern.match(name) is not None
+
+
+def tool_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """A tool in a namespace matches as `namespace.name` and as `name`."""
+    matches = matcher(patterns)
+    return (lambda tool: matches(tool) or matches(tool.rpartition(".")[2])) if patterns else matches
+
+
+class Rule(Section, frozen=True):
+    """A bare pattern is short for `{tool: pattern}`."""
+
+    tool: str = Field(default="*", description="A shell-style pattern for the tool's name.")
+    argument: str | None = Field(
+        default=None, description="The argument that `matches` reads. Without it, any argument."
+    )
+    matches: re.Pattern[str] | None = Field(
+        default=None, description="A regular expression that must be found in the argument."
+    )
+    message: str = Field(default="", description="What the model is told when a call is refused.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_pattern(cls, value: Any) -> Any:
+        if not value:
+            raise ValueError("must name a tool")
+        return {"tool": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> "Rule":
+        if self.argument and not self.matches:
+            raise ValueError("`argument` needs `matches`")
+        return self
+
+    @cached_property
+    def names(self) -> Callable[[str], bool]:
+        return tool_matcher([self.tool])
+
+    def covers(self, call: Call, *, if_unreadable: bool) -> bool:
+        if not self.names(call.tool.strip()):
+            return False
+        if self.matches is None:
+            return True
+        try:
+            fields = json.loads(call.arguments or "{}")
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            # A custom tool takes free text. Broken JSON could mean anything to its client.
+            is_free_text = not self.argument and not call.arguments.lstrip().startswith("{")
+            return bool(self.matches.search(call.arguments)) if is_free_text else if_unreadable
+        chosen = fields.get(self.argument) if self.argument else fields
+        return any(map(self.matches.search, _texts(chosen)))
+
+
+def _texts(value: object) -> Iterator[str]:
+    """Every value within `value`. A list of words is also read as the command that it spells."""
+    pending = [value]
+    while pending:
+        match pending.pop():
+            case dict() as fields:
+                pending.extend(fields.values())
+            case list() as parts:
+                pending.extend(parts)
+                yield " ".join(part for part in parts if isinstance(part, str))
+            case str() as text:
+                yield text
+            case other if other is not None:
+                yield json.dumps(other)
+
+
+@dataclass(frozen=True, slots=True)
+class Denied(Evidence):
+    tool: str
+    message: str
+
+    def observation(self) -> str:
+        return f"This call of {named(self.tool)} is not allowed by the policy"
+
+    def remedy(self) -> str:
+        return self.message
+
+
+class ToolSettings(Section, frozen=True):
+    exempt: tuple[str, ...] = Field(
+        default=(), description="Tools whose calls are never evidence of a stall."
+    )
+    polling: tuple[str, ...] = Field(
+        default=(), description="Tools whose unchanged answer means waiting, unless it is an error."
+    )
+    allow: tuple[Rule, ...] | None = Field(
+        default=None, description="If set, a call that matches none of these is vetoed."
+    )
+    deny: tuple[Rule, ...] = Field(
+        default=(), description="A call that matches any of these is vetoed, even if allowed."
+    )
+    message: str = Field(
+        default="", description="What the model is told, where no rule has a message of its own."
+    )
+    hide_denied: bool = Field(
+        default=False,
+        description="Also remove from each request the tools that could never be called.",
+    )
+
+    @cached_property
+    def is_exempt(self) -> Callable[[str], bool]:
+        return tool_matcher(self.exempt)
+
+    @cached_property
+    def is_polling(self) -> Callable[[str], bool]:
+        return tool_matcher(self.polling)
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.deny) or self.allow is not None
+
+    def refusal(self, call: Call, tool: str) -> Denied | None:
+        """`tool` is the call's name as it may be shown."""
+        for rule in self.deny:
+            if rule.covers(call, if_unreadable=True):
+                return Denied(tool, rule.message or self.message)
+        if self.allow is None or any(r.covers(call, if_unreadable=False) for r in self.allow):
+            return None
+        messages = (rule.message for rule in self.allow if rule.message and rule.names(call.tool))
+        return Denied(tool, next(messages, self.message))
+
+    def always_refuses(self, tool: str) -> bool:
+        if any(rule.names(tool) and not rule.matches for rule in self.deny):
+            return True
+        return self.allow is not None and not any(rule.names(tool) for rule in self.allow)
