@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.agent import Agent
 from tests.support.proxy import Proxy, http_session
+from tests.support.speakers import SPEAKERS
 from tests.support.upstream import serving
 
 
@@ -38,3 +39,20 @@ async def new_agent(proxy):
             return agent
 
         yield new_agent
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def stream(request):
+    return request.param
+
+
+@pytest.fixture(params=SPEAKERS)
+def style(request):
+    """Each dialect, and each way to keep history. Parametrise `style` to choose fewer."""
+    return request.param
+
+
+@pytest.fixture
+def agent(new_agent, style, stream):
+    """An agent of each style, streaming and not."""
+    return new_agent(style=style, stream=stream)

@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support import chat
+from tests.support.agent import FORBIDDEN
 from tests.support.scripts import PREFIX, call, healthy, heeds_a_nudge, stuck
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -114,7 +115,8 @@ async def test_a_halt_sticks_until_a_person_speaks(proxy, upstream, new_agent):
     agent = new_agent()
     await agent.run()
     agent.say("You did not use a tool in your previous response! Please retry.")
-    assert (await agent.run()).startswith(PREFIX)
+    with pytest.raises(FORBIDDEN, match="permission denied"):
+        await agent.run()
     agent.say("I have fixed the permissions. Read the handbook first.")
     upstream.script = healthy(16)
     assert await agent.run() == "Done."

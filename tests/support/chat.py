@@ -1,8 +1,8 @@
 """Chat Completions on the wire, written apart from the proxy's own dialect so as to check it."""
 
 import json
-from itertools import count
 
+from tests.support.rules import new_id, require, signature, text_of
 from tests.support.scripts import ERROR, Seen
 
 PATH = "/v1/chat/completions"
@@ -13,30 +13,64 @@ USAGE = {
     "prompt_tokens_details": {"cached_tokens": 40},
 }
 _ENVELOPE = {"id": "chatcmpl-scripted", "created": 1, "model": "scripted"}
-_ids = count()
+
+
+def history(body, stored):
+    """Every message that the model will see. Raises `Refused`."""
+    messages, unanswered = body["messages"], []
+    for at, message in enumerate(messages):
+        if message["role"] == "tool":
+            require(message["tool_call_id"] in unanswered, "a result answers no call")
+            unanswered.remove(message["tool_call_id"])
+            continue
+        require(not unanswered, f"{unanswered} have no result")
+        for call in message.get("tool_calls") or ():
+            unanswered.append(call["id"])
+            if signed := call.get("extra_content"):
+                is_intact = signed == _signed(messages[:at])
+                require(is_intact, "the history before signed reasoning has changed")
+    require(not unanswered, f"{unanswered} have no result")
+    return messages
 
 
 def seen(body):
     messages = body["messages"]
     texts = tuple(str(one.get("content")) for one in messages if one["role"] != "assistant")
-    return Seen(len(messages) - len(texts), texts)
+    return Seen(len(messages) - len(texts), texts, body.get("tool_choice") != "none")
+
+
+def answer(body, script, stored):
+    messages = history(body, stored)
+    require(messages and messages[-1]["role"] != "assistant", "the last message is the model's")
+    return reply(body, script(seen(body)))
 
 
 def reply(body, move):
-    choice = {"index": 0, "message": _message(move), "finish_reason": _reason(move)}
+    message = _message(move)
+    if move.thinking and move.calls:
+        message["tool_calls"][0]["extra_content"] = _signed(body["messages"])
+    choice = {"index": 0, "message": message, "finish_reason": _reason(move)}
     return {**_ENVELOPE, "object": "chat.completion", "choices": [choice], "usage": USAGE}
 
 
 def events(body, move):
-    deltas = [{"role": "assistant"}, *({"content": letter} for letter in move.text)]
-    for index, call in enumerate(_message(move).get("tool_calls", ())):
+    return stream(body, reply(body, move))
+
+
+def stream(body, reply):
+    (choice,) = reply["choices"]
+    message = choice["message"]
+    deltas = [{"role": "assistant"}]
+    for field in ("reasoning_content", "content"):
+        deltas += [{field: letter} for letter in message.get(field) or ""]
+    for index, call in enumerate(message.get("tool_calls", ())):
         arguments, call["function"]["arguments"] = call["function"]["arguments"], ""
         deltas.append({"tool_calls": [{"index": index, **call}]})
         deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]})
     for delta in deltas:
         yield _event(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
-    yield _event(choices=[{"index": 0, "delta": {}, "finish_reason": _reason(move)}])
-    if body.get("stream_options", {}).get("include_usage"):
+    yield _event(choices=[{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}])
+    if (body.get("stream_options") or {}).get("include_usage"):
         yield _event(choices=[], usage=USAGE)
     yield b"data: [DONE]\n\n"
 
@@ -64,9 +98,15 @@ def _call(call_id, tool, arguments):
 
 
 def _message(move):
-    calls = [_call(f"call_m{next(_ids)}", one.tool, one.arguments) for one in move.calls]
+    calls = [_call(new_id("call"), one.tool, one.arguments) for one in move.calls]
     message = {"role": "assistant", "content": move.text or None}
+    message |= {"reasoning_content": move.thinking} if move.thinking else {}
     return message | ({"tool_calls": calls} if calls else {})
+
+
+def _signed(messages):
+    before = [(one["role"], text_of(one.get("content"))) for one in messages]
+    return {"google": {"thought_signature": signature(before)}}
 
 
 def _reason(move):

@@ -1,7 +1,7 @@
 """What a scripted model does, in no dialect: a script maps the history so far to a move."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 PREFIX = "[loopwarden]"
 ERROR = "Error: permission denied for /srv/app"
@@ -10,13 +10,16 @@ ERROR = "Error: permission denied for /srv/app"
 @dataclass(frozen=True)
 class Call:
     tool: str
-    arguments: dict = field(default_factory=dict)
+    arguments: dict | str = field(default_factory=dict)
+    """Free text makes it a custom tool's call, in Responses."""
 
 
 @dataclass(frozen=True)
 class Move:
     text: str = ""
     calls: tuple[Call, ...] = ()
+    thinking: str = ""
+    """It is signed, and so binds the history before it."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Seen:
     steps: int
     texts: tuple[str, ...]
     """Every prompt and every result, in order."""
+    may_call: bool = True
 
     @property
     def nudges(self):
@@ -43,9 +47,8 @@ def run_tool(asked):
     """The agent's tools: `deploy` always fails, and the others have something new to say."""
     if asked.tool == "deploy":
         return ERROR
-    return (
-        f"The {asked.tool} tool found notes on {' and '.join(map(str, asked.arguments.values()))}."
-    )
+    topics = [asked.arguments] if isinstance(asked.arguments, str) else asked.arguments.values()
+    return f"The {asked.tool} tool found notes on {' and '.join(map(str, topics))}."
 
 
 def answers(seen):
@@ -61,6 +64,16 @@ def healthy(steps):
         return call("read", path=f"chapter-{seen.steps}") if seen.steps < steps else Move("Done.")
 
     return script
+
+
+def thoughtful(script, text=""):
+    """`script`, with signed reasoning in every move, and `text` before its calls."""
+
+    def think_first(seen):
+        move = script(seen)
+        return replace(move, thinking=f"Step {seen.steps}, then.", text=move.text or text)
+
+    return think_first
 
 
 def heeds_a_nudge(then=answers):

@@ -1,5 +1,6 @@
 """A model API on a real loopback socket. Only the model behind it is scripted."""
 
+import asyncio
 import json
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -7,10 +8,13 @@ from dataclasses import dataclass
 from aiohttp import web
 from multidict import CIMultiDictProxy
 
-from tests.support import chat, scripts
+from tests.support import chat, messages, responses, scripts
+from tests.support.rules import Refused, new_id
 
-WIRES = {"/chat/completions": chat}
-"""By the end of a path, the module with that dialect's `seen`, `reply` and `events`."""
+WIRES = {"/chat/completions": chat, "/responses": responses, "/messages": messages}
+"""By the end of a path, the module with that dialect's `history`, `answer` and `stream`."""
+
+COUNTERS = {"/responses/input_tokens": responses, "/messages/count_tokens": messages}
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,13 @@ class Upstream:
         self.handler = None
         self.received = []
         self.port = 0
+        self.seen = []
+        """What the model saw each time, with the history that the provider keeps."""
+        self.refusals = []
+        """Why each 400 was given."""
+        self.stored = {}
+        self.split = None
+        """Cuts a stream's bytes into the pieces that are sent. Without it, each is an event."""
 
     @property
     def url(self):
@@ -65,17 +76,51 @@ class Upstream:
         return await (self.handler or self.play)(request)
 
     async def play(self, request):
-        wire = next((wire for end, wire in WIRES.items() if request.path.endswith(end)), None)
+        try:
+            return await self._play(request)
+        except Refused as refusal:
+            self.refusals.append(str(refusal))
+            error = {"type": "invalid_request_error", "message": str(refusal)}
+            return web.json_response({"type": "error", "error": error}, status=400)
+
+    async def _play(self, request):
+        if request.method == "POST" and request.path.endswith("/conversations"):
+            name = new_id("conv")
+            self.stored[name] = []
+            made = {"id": name, "object": "conversation", "created_at": 1, "metadata": {}}
+            return web.json_response(made)
+        if wire := _wire(COUNTERS, request):
+            return web.json_response(
+                {"input_tokens": len(wire.history(await request.json(), self.stored))}
+            )
+        wire = _wire(WIRES, request)
         if wire is None:
             return web.json_response({"path": request.path})
         body = await request.json()
-        move = self.script(wire.seen(body))
+        reply = wire.answer(body, self._move, self.stored)
         if not body.get("stream"):
-            return web.json_response(wire.reply(body, move))
+            return web.json_response(reply)
         response = await begin_stream(request)
-        for event in wire.events(body, move):
-            await response.write(event)
+        events = wire.stream(body, reply)
+        for chunk in self.split(b"".join(events)) if self.split else events:
+            await response.write(chunk)
+            if self.split:  # Or the proxy would read the pieces as one.
+                for _ in range(3):
+                    await asyncio.sleep(0)
         return response
+
+    def _move(self, seen):
+        self.seen.append(seen)
+        return self.script(seen)
+
+
+def _wire(table, request):
+    return next((wire for end, wire in table.items() if request.path.endswith(end)), None)
+
+
+def every(size):
+    """For `Upstream.split`: pieces of `size` bytes, whatever lines and characters they cut."""
+    return lambda data: [data[at : at + size] for at in range(0, len(data), size)]
 
 
 async def begin_stream(request):

@@ -1,0 +1,40 @@
+"""What the scripted providers have in common: refusals, fresh ids and signatures."""
+
+import json
+from hashlib import sha256
+from itertools import count
+
+_ids = count()
+
+
+class Refused(Exception):
+    """The request breaks a rule of the provider's, and gets a 400."""
+
+
+def require(condition, message):
+    if not condition:
+        raise Refused(message)
+
+
+def new_id(prefix):
+    return f"{prefix}_m{next(_ids)}"
+
+
+def signature(before):
+    """Binds reasoning to all that came before it."""
+    return sha256(json.dumps(before, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def text_of(content):
+    if isinstance(content, list):
+        return "\n".join(part.get("text", "") for part in content)
+    return content or ""
+
+
+def halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
+
+
+def named_event(kind, **fields):
+    data = json.dumps({"type": kind, **fields}, ensure_ascii=False)
+    return f"event: {kind}\ndata: {data}\n\n".encode()
