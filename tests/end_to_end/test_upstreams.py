@@ -103,3 +103,22 @@ async def test_a_private_authority_is_trusted_only_with_its_bundle(proxy, tmp_pa
         await proxy.restart(default_upstream("ca_bundle: authority.pem"))
         assert (await proxy.send(HELLO)).status == 200
         await proxy.stop()
+
+
+@pytest.mark.parametrize(
+    ("within_s", "hang_ups", "status", "requests"),
+    [(60, 1, 200, 2), (60, 2, 502, 2), (0, 1, 502, 1)],
+    ids=["at once", "twice", "later"],
+)
+async def test_a_request_that_crosses_with_a_hang_up_is_sent_once_more(
+    proxy, upstream, monkeypatch, within_s, hang_ups, status, requests
+):
+    async def hang_up(request):
+        if len(upstream.received) <= hang_ups:
+            request.transport.close()
+        return await upstream.play(request)
+
+    monkeypatch.setattr(connections, "CROSSED_WITHIN_S", within_s)
+    upstream.handler = hang_up
+    assert (await proxy.send(HELLO)).status == status
+    assert len(upstream.received) == requests

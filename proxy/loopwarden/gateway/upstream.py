@@ -33,6 +33,11 @@ BROKEN_BODY = "The body was cut off, or does not match its Content-Encoding."
 # for less than a server's does. Uvicorn, and so vLLM, allows 5 seconds.
 KEEPALIVE_S = 4.0
 
+# llama.cpp promises to keep a connection alive, and closes it as a stream ends. A request that
+# follows at once, as after a veto, is lost unread. A later hang-up may have cost the model work.
+CROSSED_WITHIN_S = 0.5
+_HANG_UPS = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError)
+
 _HOP_BY_HOP = (
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
     *("proxy-authenticate", "proxy-authorization", "proxy-connection", "host", "expect"),
@@ -142,9 +147,7 @@ class Upstream:
             headers.popall("content-length", None)
         asked = time.monotonic()
         try:
-            response = await self._shared.session.request(
-                request.method, self._url(request), headers=headers, data=body, **self._options
-            )
+            response = await self._request(request.method, self._url(request), headers, body)
         except (aiohttp.ClientError, TimeoutError) as error:
             if isinstance(body, aiohttp.StreamReader) and body.exception():
                 raise BadRequest(BROKEN_BODY) from None
@@ -190,6 +193,20 @@ class Upstream:
         self.metrics.upstream_errors[self.name, kind].inc()
         form = UpstreamTimedOut if kind == "timeout" else UpstreamUnreachable
         return form(f"{subject} {problem}.")
+
+    async def _request(
+        self, method: str, url: URL, headers: CIMultiDict[str], body: object
+    ) -> aiohttp.ClientResponse:
+        """Sends a request once more if it crossed with the closing of its connection."""
+        options, began = {"headers": headers, "data": body, **self._options}, time.monotonic()
+        try:
+            return await self._shared.session.request(method, url, **options)
+        except aiohttp.ClientConnectorError:
+            raise
+        except _HANG_UPS:
+            if not isinstance(body, bytes) or time.monotonic() - began > CROSSED_WITHIN_S:
+                raise
+        return await self._shared.session.request(method, url, **options)
 
     def _url(self, request: web.BaseRequest) -> URL:
         path, base = request.rel_url.raw_path, self._base.raw_path.rstrip("/")
