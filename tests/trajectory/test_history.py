@@ -128,3 +128,12 @@ def test_a_megabyte_of_one_piece_is_read_in_every_position(piece):
     steps = [said(flood, flood), batch(("sh", flood, flood)), did("sh", flood, command=flood)]
     steps.append(did("search", flood[:16_000], q="tide tables"))
     assert history(transcript(*steps, task=flood)).steps == 4
+
+
+@pytest.mark.parametrize(
+    ("joined", "author"), [("", Author.FRAMEWORK), ("\nNew task:\nTry staging.", Author.PERSON)]
+)
+def test_a_new_task_joined_to_the_echo_of_a_halt_is_a_persons(joined, author):
+    halt = {"role": "assistant", "content": '<code>\nfinal_answer("[loopwarden] Over.")\n</code>'}
+    echo = user(f"Observation:\n[loopwarden] Over.{joined}")
+    assert history([user("Ship it."), halt, echo]).entries[-1].author is author

@@ -187,6 +187,8 @@ class _Builder:
         echo = prompts.stencil(text), _gist(last.speech)
         if author is Author.PERSON and self._is_mechanical(text, last.speech, echo):
             author = Author.FRAMEWORK
+        if last.ours and prompts.brings_new_task(text):
+            author = Author.PERSON
         self.frame, self.echo = prompts.frame(text), echo
         attempts: tuple[Attempt, ...] = ()
         if author is Author.TOOL:

@@ -131,6 +131,11 @@ def is_rejection(text: str) -> bool:
     return _REJECTION.match(text) is not None
 
 
+def brings_new_task(text: str) -> bool:
+    """Whether a framework has joined a person's next task to the last output of the one before."""
+    return "\nNew task:\n" in text
+
+
 def is_scheduled(text: str) -> bool:
     """A check that a clock sends is a task of its own, and may rightly get one answer for ever."""
     return _SCHEDULED.search(text, 0, _SCHEDULE_LABEL) is not None
