@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test score demo bench lint docs test-install install constraints
+.PHONY: run test score demo bench lint docs test-install test-clients install constraints
 
 # Options go in ARGS, as in `make run ARGS="--shadow"`.
 run: $(READY)
@@ -36,6 +36,25 @@ docs: $(READY)
 # Installs a wheel, and the last commit by its git URL, each in a fresh environment.
 test-install: $(READY)
 	$(BIN)/pytest tests/packaging/test_install.py $(ARGS)
+
+# Runs real agent frameworks through the proxy. They get an environment of their own.
+CLIENTS := .venv-clients
+test-clients: $(READY) $(CLIENTS)/.python $(CLIENTS)/.node
+	$(BIN)/pytest tests/clients/test_clients.py $(ARGS)
+
+$(CLIENTS)/.python: tests/clients/requirements.txt
+	$(PYTHON) -m venv $(CLIENTS)
+	$(CLIENTS)/bin/python -m pip install --quiet --disable-pip-version-check uv==0.13.15
+	$(CLIENTS)/bin/uv pip install --quiet --python $(CLIENTS)/bin/python -r $<
+	@touch $@
+
+$(CLIENTS)/.node: tests/clients/package.json
+	@node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || { echo "Node 22 or later must be on PATH." >&2; exit 1; }
+	mkdir -p $(CLIENTS)/bin $(CLIENTS)/node
+	ln -sf "$$(node -p process.execPath)" $(CLIENTS)/bin/node
+	cp $< $(CLIENTS)/node/
+	npm install --prefix $(CLIENTS)/node --no-package-lock --no-audit --no-fund
+	@touch $@
 
 install: $(READY)
 

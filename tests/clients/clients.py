@@ -1,0 +1,149 @@
+"""Each real client: how it is started, and how a model reads a file and finishes under it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.support.scripts import Call, Move, call
+
+
+def read_file(path):
+    return call("read_file", path=path)
+
+
+def code(line):
+    return Move(f"Thought: one more step.\n<code>\n{line}\n</code>")
+
+
+def script(path):
+    return Move(calls=(Call("exec", f"text(await tools.exec_command({{cmd: 'cat {path}'}}))"),))
+
+
+def report(text):
+    return {"summary": text, "files": 1}
+
+
+@dataclass(frozen=True)
+class Client:
+    command: tuple[str, ...]
+    resume: tuple[str, ...] = ()
+    """How a program takes up its last session. A driver is given all its prompts at once."""
+    read: Callable[[str], Move] = read_file
+    finish: Callable[[str], Move] = Move
+    halt: str = "answer: [loopwarden]"
+    """How the client's user is shown the start of a halt."""
+    missing: tuple[str, ...] = ("missing.txt",)
+    """What a stuck model keeps trying to read, in turn."""
+    files: tuple[tuple[str, str], ...] = ()
+
+    async def converse(self, sandbox, *prompts):
+        for name, text in self.files:
+            (sandbox.work / name).parent.mkdir(exist_ok=True)
+            (sandbox.work / name).write_text(text)
+        first, *later = prompts
+        commands = [(*self.command, *prompts)]
+        if self.resume:
+            commands = [(*self.command, first), *((*self.resume, prompt) for prompt in later)]
+        shown = ""
+        for command in commands:
+            status, printed = await sandbox.run(*command)
+            assert status == 0
+            shown += printed
+        return shown
+
+
+def python(name, variant="plain", **fields):
+    return Client(("python", f"$DRIVERS/with_{name}.py", variant), **fields)
+
+
+def node(name, variant="plain"):
+    return Client(("node", f"$DRIVERS/with_{name}.mjs", variant))
+
+
+def codex(*options, read):
+    settings = (
+        'openai_base_url="$PROXY/v1"',
+        "analytics.enabled=false",
+        "check_for_update_on_startup=false",
+        "features.plugins=false",
+    )
+    command = (
+        *("env", "CODEX_API_KEY=dummy", "codex", "exec", "--skip-git-repo-check"),
+        *("--sandbox", "read-only"),
+        *(word for setting in settings for word in ("-c", setting)),
+        *options,
+    )
+    return Client(command, (*command, "resume", "--last"), read, halt="[loopwarden]")
+
+
+OPENCODE = ("opencode", "run", "--model", "openai/gpt-4.1", "--title", "Reading")
+QWEN = ("qwen", "--auth-type", "openai", "--model", "gpt-4.1")
+QWEN_SETTINGS = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "model": {"skipLoopDetection": True},
+    "memory": {"enableManagedAutoMemory": False},
+}
+
+CLIENTS = {
+    "openai-python": python("openai"),
+    "openai-node": node("openai"),
+    "openai-node-stream": node("openai", "stream"),
+    "anthropic": python("anthropic"),
+    "anthropic-stream": python("anthropic", "stream"),
+    "agents": python("agents"),
+    "agents-chained": python("agents", "chained"),
+    "agents-structured": python(
+        "agents",
+        "structured",
+        finish=lambda text: Move(json.dumps(report(text))),
+        halt="raised: PermissionDeniedError",
+    ),
+    "langchain": python("langchain"),
+    "langchain-responses": python("langchain", "responses"),
+    "pydantic-ai": python("pydantic_ai"),
+    "pydantic-ai-chat": python("pydantic_ai", "chat"),
+    "pydantic-ai-structured": python(
+        "pydantic_ai",
+        "structured",
+        finish=lambda text: call("final_result", **report(text)),
+        halt="status_code: 403",
+    ),
+    "smolagents-tools": python(
+        "smolagents", "tools", finish=lambda text: call("final_answer", answer=text)
+    ),
+    "smolagents-code": python(
+        "smolagents",
+        "code",
+        read=lambda path: code(f"print(read_file({path!r}))"),
+        finish=lambda text: code(f"final_answer({text!r})"),
+    ),
+    "mini-swe-agent": python(
+        "mini_swe",
+        read=lambda path: call("bash", command=f"cat {path}"),
+        finish=lambda text: call(
+            "bash", command=f"echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo '{text}'"
+        ),
+        halt="PermissionDeniedError",
+    ),
+    "vercel": node("vercel"),
+    "vercel-stream": node("vercel", "stream"),
+    "codex": codex(read=script),
+    "codex-functions": codex(
+        "--model", "gpt-4.1", read=lambda path: call("exec_command", cmd=f"cat {path}")
+    ),
+    "opencode": Client(
+        OPENCODE,
+        (*OPENCODE, "--continue"),
+        read=lambda path: call("bash", command=f"cat {path}"),
+        halt="[loopwarden]",
+    ),
+    "qwen-code": Client(
+        (*QWEN, "--yolo", "--prompt"),
+        (*QWEN, "--yolo", "--continue", "--prompt"),
+        read=lambda path: call("run_shell_command", command=f"cat {path}"),
+        halt="[loopwarden]",
+        # Qwen Code itself stops at five identical calls in a row, before the proxy would.
+        missing=("missing.txt", "absent.txt"),
+        files=((".qwen/settings.json", json.dumps(QWEN_SETTINGS)),),
+    ),
+}
