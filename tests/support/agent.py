@@ -11,6 +11,21 @@ FORBIDDEN = (openai.PermissionDeniedError, anthropic.PermissionDeniedError)
 API_ERRORS = (openai.APIError, anthropic.APIError)
 
 
+def tools_for(dialect, **schemas):
+    """A request's `tools`, from each one's name and the properties that it requires."""
+    tools = []
+    for name, properties in schemas.items():
+        schema = {"type": "object", "properties": properties, "required": list(properties)}
+        function = {"name": name, "parameters": schema, "strict": True}
+        spellings = {
+            "chat": {"type": "function", "function": function},
+            "responses": {"type": "function", **function},
+            "messages": {"name": name, "input_schema": schema},
+        }
+        tools.append(spellings[dialect])
+    return tools
+
+
 class Agent:
     """`sent`, `actions` and `runs` have an item for each request: item n is for step n.
 
@@ -49,6 +64,12 @@ class Agent:
                 return heard.text
             self.speaker.answer({name: self._tools(call) for name, call in heard.calls.items()})
         return None
+
+    def offer(self, *, required=False, **schemas):
+        self.speaker.fields["tools"] = tools_for(self.dialect, **schemas)
+        if required:
+            is_messages = self.dialect == "messages"
+            self.speaker.fields["tool_choice"] = {"type": "any"} if is_messages else "required"
 
     def say(self, text):
         self.speaker.say(text)

@@ -1,6 +1,6 @@
 """How the test agent speaks each dialect, on the real SDKs and their stream accumulators.
 
-A speaker keeps `messages`: the whole history, or only what is new where the provider keeps the rest.
+A speaker's `messages` are the whole history, or what is new where the provider keeps the rest.
 """
 
 import json
@@ -99,14 +99,16 @@ class Responses(Speaker):
         return Heard(reply.output_text, asked, reply.usage.output_tokens)
 
     def keep(self, reply):
-        self.messages += [
-            item.model_dump(exclude_none=True, warnings=False) for item in reply.output
-        ]
+        self.messages += map(_inline, reply.output)
 
     def answer(self, results):
         for call_id, result in results.items():
             kind = f"{self._kinds[call_id]}_output"
             self.messages.append({"type": kind, "call_id": call_id, "output": result})
+
+
+def _inline(item):
+    return item.model_dump(exclude_none=True, exclude={"parsed_arguments"}, warnings=False)
 
 
 class Referring(Responses):
@@ -116,8 +118,7 @@ class Referring(Responses):
         for item in reply.output:
             is_call = item.type.endswith("_call")
             reference = {"type": "item_reference", "id": item.id}
-            inline = item.model_dump(exclude_none=True, warnings=False)
-            self.messages.append(inline if is_call else reference)
+            self.messages.append(_inline(item) if is_call else reference)
 
 
 class Chained(Responses):

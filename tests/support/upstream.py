@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from aiohttp import web
 from multidict import CIMultiDictProxy
 
+from loopwarden.trajectory.messages import SYNTHETIC
 from tests.support import chat, messages, responses, scripts
 from tests.support.rules import Refused, new_id
 
@@ -61,6 +62,10 @@ class Upstream:
     @property
     def last(self):
         return self.received[-1]
+
+    @property
+    def saw_an_id_of_ours(self):
+        return any(f"_{SYNTHETIC}".encode() in one.raw for one in self.received)
 
     def answer_with(self, **response):
         """From now on, every request gets `web.Response(**response)`."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
 from loopwarden.dialects.events import Event, event
 from loopwarden.dialects.splicing import Splicer, add_usage
+from loopwarden.trajectory.messages import is_synthetic
 
 DONE = Event(b"data: [DONE]\n\n")
 
@@ -14,6 +15,7 @@ class ChatSplicer(Splicer):
         super().__init__(opening)
         self._envelope = _envelope(opening)
         self._introduced: set[int] = set()
+        self._spoken: set[int] = set()
 
     def is_call(self, data: Json) -> bool:
         parts = (_part(choice) for choice in as_objects(data.get("choices")))
@@ -29,6 +31,7 @@ class ChatSplicer(Splicer):
         if not self.shown_id and data.get("id"):
             self.shown_id, self._envelope = as_text(data["id"]), _envelope(data)
         choices = [self._introduce_once(choice) for choice in as_objects(data["choices"])]
+        choices = [self._set_halt_apart(choice, data.get("id")) for choice in choices]
         chunk = {**data, "id": self.shown_id, "choices": choices}
         if data.get("usage"):
             chunk["usage"] = add_usage(as_object(data["usage"]), self._spent)
@@ -43,6 +46,16 @@ class ChatSplicer(Splicer):
             self._introduced.add(index)
             return choice
         return {**choice, "delta": {name: v for name, v in delta.items() if name != "role"}}
+
+    def _set_halt_apart(self, choice: Json, reply_id: object) -> Json:
+        """A message has one text, so a halt would run on from what a vetoed reply had said."""
+        index, delta = as_count(choice.get("index")), as_object(choice.get("delta"))
+        if not delta.get("content"):
+            return choice
+        if index in self._spoken and is_synthetic(as_text(reply_id).replace("-", "_")):
+            return {**choice, "delta": {**delta, "content": f"\n\n{delta['content']}"}}
+        self._spoken.add(index)
+        return choice
 
     def _idle(self) -> list[Json]:
         self.shown_id = self.shown_id or self._envelope["id"]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import deque
+from collections.abc import Callable, Iterator
 
 from loopwarden.dialects.bodies import Json, as_object
 
@@ -36,11 +37,13 @@ class Edges:
 
     def usage(self) -> Json:
         """Anthropic reports input at the start and output at the end, so the two are merged."""
-        return _last_usage(self._head) | _last_usage(self.tail())
+        return _usage(self._head, iter) | _usage(self.tail(), reversed)
 
 
-def _last_usage(data: bytes) -> Json:
-    for match in reversed(list(_USAGE.finditer(data))):
+def _usage(
+    data: bytes, order: Callable[[list[re.Match[bytes]]], Iterator[re.Match[bytes]]]
+) -> Json:
+    for match in order(list(_USAGE.finditer(data))):
         text = data[match.end() : match.end() + _LONGEST_USAGE].decode(errors="replace")
         try:
             usage = as_object(_DECODER.raw_decode(text)[0])

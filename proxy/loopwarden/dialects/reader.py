@@ -15,7 +15,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.base import Dialect, Items
-from loopwarden.dialects.bodies import Json, parse
+from loopwarden.dialects.bodies import Json, Unreadable, parse
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
 from loopwarden.trajectory.text import fingerprint
@@ -69,7 +69,8 @@ class Reader:
             items = dialect.items(body)
         if dialect.parent(body) is None:
             history = extend(history, dialect.read(items, start, len(items)), reading)
-            self._remember(dialect, raw, parsed, scope, len(items), history)
+            if items and not dialect.starts_reply(items[-1:], 0):  # Or that reply may still grow.
+                self._remember(dialect, raw, parsed, scope, len(items), history)
             body[dialect.history_field] = items[-1:]
         return body, history
 
@@ -115,13 +116,16 @@ def _parse_rest(
 ) -> tuple[bytes, Json, Items] | None:
     """Parses the request with one stand-in for all of the known messages."""
     rest = b'%b"%b"%b' % (raw[: known.start], _STAND_IN.encode(), raw[known.end :])
-    body = parse(rest)
-    first, *new = dialect.items(body) or [None]
+    try:
+        body = parse(rest)
+        first, *new = dialect.items(body) or [None]
+    except Unreadable:  # Another field began as the history did. The whole will tell.
+        return None
     items = [None] * known.messages + new
     # The stand-in is missing if a second list of the same name has replaced the first.
     if first != _STAND_IN or not new or not dialect.starts_reply(items, known.messages):
         return None
-    return rest, body, items
+    return None if dialect.parent(body) else (rest, body, items)
 
 
 def _span(raw: bytes, field: str) -> tuple[int, int] | None:
@@ -129,6 +133,8 @@ def _span(raw: bytes, field: str) -> tuple[int, int] | None:
     try:
         listed = bytes(_split_fields(raw)[field])
     except (msgspec.DecodeError, KeyError, ValueError, RecursionError):
+        return None
+    if not listed.startswith(b"["):
         return None
     start = raw.find(listed[:STRIDE])
     return start + 1, start + len(listed[:-1].rstrip())

@@ -13,7 +13,7 @@ _OPENINGS = ("response.created", "response.queued", "response.in_progress")
 
 
 class ResponsesSplicer(Splicer):
-    """The last event keeps the id of the last response, from which a chain goes on."""
+    """The response keeps its first id to the end, or the SDKs' accumulators raise."""
 
     def __init__(self, opening: Json) -> None:
         super().__init__(opening)
@@ -58,7 +58,8 @@ class ResponsesSplicer(Splicer):
         if kind in ENDINGS:
             output = self._earlier + as_objects(response.get("output"))
             usage = add_usage(as_object(response.get("usage")), self._spent) or None
-            data = {**data, "response": {**response, "output": output, "usage": usage}}
+            joined = {"id": self.shown_id or response.get("id"), "output": output, "usage": usage}
+            data = {**data, "response": response | joined}
         return self._numbered(data)
 
     def _idle(self) -> list[Json]:
@@ -82,13 +83,20 @@ def assemble(events: Iterable[Event]) -> Json:
     reply: Json = {}
     items: dict[int, Json] = {}
     arguments: defaultdict[int, list[str]] = defaultdict(list)
+    unfinished: dict[str, int] = {}  # llama.cpp gives no index, so its items are known by id.
     for data in (one.data() for one in events):
-        index = as_count(data.get("output_index", len(items)))
+        item, kind = as_object(data.get("item")), data.get("type")
+        name = as_text(data.get("item_id") or item.get("id") or item.get("call_id"))
+        if name and kind == "response.output_item.added":
+            unfinished[name] = len(items)
+        index = as_count(data.get("output_index", unfinished.get(name, len(items))))
+        if kind == "response.output_item.done":
+            unfinished.pop(name, None)
         reply = as_object(data.get("response")) or reply
         if "item" in data:
-            items[index] = as_object(data["item"])
+            items[index] = item
             arguments.pop(index, None)
-        elif data.get("type") == "response.function_call_arguments.delta":
+        elif kind == "response.function_call_arguments.delta":
             arguments[index].append(as_text(data.get("delta")))
     for index in arguments.keys() & items.keys():
         items[index] = {**items[index], "arguments": "".join(arguments[index])}

@@ -33,13 +33,12 @@ class Chaining:
             link = await self._chains.get(caller.owner, parent)
         if link is None and is_synthetic(parent):
             raise NotStored("The reply that this request goes on from is no longer in the ledger.")
-        messages = list(dialect.read(items, 0, len(items)))
-        if link and link.unsent and not any(isinstance(one, Output) for one in messages):
-            # The last request was refused. Its results must still reach the calls that they answer.
+        if link and (link.taken or link.unsent):
             exact = parse_exactly(raw)
-            items = unpack_items(link.unsent) + dialect.items(exact)
+            items = _still_to_send(caller, dialect, dialect.items(exact), link)
             raw = dump({**exact, dialect.history_field: items})
-            messages = list(dialect.read(items, 0, len(items)))
+        messages = _kept(dialect, link.taken if link else b"")
+        messages += dialect.read(items, 0, len(items))
         before = History(link=fingerprint(parent))
         if link and link.run:
             if entries := tuple(await self._chains.entries(caller.owner, link)):
@@ -49,7 +48,7 @@ class Chaining:
         return raw, extend(before, messages, reading), link
 
     async def link_reply(self, exchange: Exchange, reply: Json, shown_id: str) -> None:
-        """`shown_id` is the id that a spliced stream began with, which some clients keep."""
+        """`shown_id` is the id that a spliced stream began with, which the client keeps."""
         dialect, reply_id = exchange.dialect, as_text(reply.get("id"))
         kept_as = dialect.kept_as(exchange.body, reply_id)
         if not kept_as:
@@ -78,6 +77,19 @@ class Chaining:
         links = dict.fromkeys(filter(None, names), link)
         await self._chains.put(exchange.caller.owner, links, exchange.position.opened)
 
+    async def link_veto(self, exchange: Exchange) -> None:
+        """A conversation keeps a vetoed reply and its input, even if this request then fails."""
+        dialect, follow_up = exchange.dialect, exchange.follow_up
+        parent = dialect.parent(exchange.body)
+        if not (parent and follow_up and dialect.parent(follow_up) == parent):
+            return
+        link, exact = exchange.link or Link(), parse_exactly(exchange.raw)
+        taken = pack_items(_unpacked(link.taken) + dialect.items(exact))
+        redacted = exchange.caller.redacted
+        link = replace(link, taken=redacted(taken), withheld=redacted(dump(follow_up)), unsent=b"")
+        exchange.link, exchange.raw = link, dump({**exact, dialect.history_field: []})
+        await self._chains.put(exchange.caller.owner, {parent: link}, exchange.position.opened)
+
     async def link_refusal(self, exchange: Exchange) -> None:
         """After a 403 the client has no new id, and goes on from the one that it had."""
         if parent := exchange.dialect.parent(exchange.body):
@@ -103,7 +115,29 @@ class Chaining:
         return Link(position.opened.run.id, position.at, exchange.caller.redacted(pack_items(said)))
 
 
+def _still_to_send(caller: Caller, dialect: Dialect, items: Items, link: Link) -> Items:
+    """After a request that failed, one client sends its input again and another does not."""
+
+    def without(packed: bytes, items: Items) -> Items:
+        count = len(_unpacked(packed))
+        return items[count:] if caller.redacted(pack_items(items[:count])) == packed else items
+
+    items = without(link.taken, items)
+    if any(isinstance(one, Output) for one in dialect.read(items, 0, len(items))):
+        return items
+    # The results in a refused request must still reach the calls that they answer.
+    return _unpacked(link.unsent) + without(link.unsent, items)
+
+
+def _unpacked(packed: bytes) -> Items:
+    return unpack_items(packed) if packed else []
+
+
+def _kept(dialect: Dialect, packed: bytes) -> list[Message]:
+    items = _unpacked(packed)
+    return [replace(one, at=NOT_IN_REQUEST) for one in dialect.read(items, 0, len(items))]
+
+
 def _said(dialect: Dialect, link: Link) -> list[Message]:
-    items = unpack_items(link.said)
-    replies = [one for one in dialect.read(items, 0, len(items)) if isinstance(one, Reply)]
-    return [replace(reply, at=NOT_IN_REQUEST) for reply in replies] or [Reply(NOT_IN_REQUEST, "")]
+    replies: list[Message] = [one for one in _kept(dialect, link.said) if isinstance(one, Reply)]
+    return replies or [Reply(NOT_IN_REQUEST, "")]

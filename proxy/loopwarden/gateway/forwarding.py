@@ -60,6 +60,7 @@ class Forwarder:
             if not (vetoed and exchange.enforced):
                 await self._chaining.link_reply(exchange, proposal.reply, outlet.splicer.shown_id)
                 return await deliver(exchange, proposal, outlet)
+            await self._chaining.link_veto(exchange)
             if (times := self._guard.vetoes(exchange)) > policy.veto_retries:
                 await self._judge.stop(exchange, vetoed.watcher, Insisted(vetoed.evidence, times))
             body = exchange.outgoing()

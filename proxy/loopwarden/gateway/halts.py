@@ -36,6 +36,8 @@ class Halter:
         expects = dialect.expects(exchange.body)
         since = exchange.position.at - exchange.halted_at
         again = halting.was_prompted_again(exchange.history.entries[-since:] if since > 0 else ())
+        # A halt after vetoes may follow the model's own text, and so not read as ours.
+        again |= since > 0 and f"stop:{exchange.halted_at}" in exchange.position.opened.records
         form = halting.form_for(expects, policy.halt.form, again)
         text = render(policy.wording.halt, finding.evidence, quote=form is not Form.CODE)
         if form is Form.ERROR:
@@ -74,9 +76,11 @@ class Halter:
             return ""
         exchange.spent = add_usage(exchange.spent, as_object(proposal.reply.get("usage")))
         reply = next(iter(dialect.replies(proposal.reply)), None)
+        if reply is None:
+            return ""
         parent = dialect.kept_as(body, as_text(proposal.reply.get("id")))
         if parent and parent == dialect.parent(body):  # A conversation has taken the input in.
-            unanswered = [(call, NOT_RUN) for call in (reply.calls if reply else ())]
+            unanswered = [(call, NOT_RUN) for call in reply.calls]
             results = dialect.results(unanswered, dialect.said(proposal.reply)[0])
             exchange.follow_up = dialect.chained(body, parent, results)
-        return reply.text.strip() if reply else ""
+        return reply.text.strip()

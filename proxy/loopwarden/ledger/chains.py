@@ -16,7 +16,9 @@ CACHE_BYTES = 16 << 20
 
 
 def _footprint(link: Link) -> int:
-    return min(CACHE_BYTES, 400 + len(link.said) + len(link.withheld) + len(link.unsent))
+    return min(
+        CACHE_BYTES, 400 + sum(map(len, (link.said, link.withheld, link.unsent, link.taken)))
+    )
 
 
 class Chains:

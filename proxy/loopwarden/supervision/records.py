@@ -60,6 +60,8 @@ class Link(Struct, frozen=True, omit_defaults=True):
     """A request that we answered ourselves, to go in front of the next."""
     unsent: bytes = b""
     """The input of a request that we refused, for a next one that does not repeat it."""
+    taken: bytes = b""
+    """Input that a conversation took in for a vetoed reply, and must not be given twice."""
 
 
 def standing_stop(records: Iterable[Record], turn_began: int) -> Stop | None:

@@ -61,7 +61,8 @@ class Rule(Section, frozen=True):
     def names(self) -> Callable[[str], bool]:
         return tool_matcher([self.tool])
 
-    def covers(self, call: Call, *, if_unreadable: bool) -> bool:
+    def covers(self, call: Call, *, to_deny: bool) -> bool:
+        """Doubt goes against the call: one value is enough to deny, and all are needed to allow."""
         if not self.names(call.tool.strip()):
             return False
         if self.matches is None:
@@ -73,13 +74,14 @@ class Rule(Section, frozen=True):
         if not isinstance(fields, dict):
             # A custom tool takes free text. Broken JSON could mean anything to its client.
             is_free_text = not self.argument and not call.arguments.lstrip().startswith("{")
-            return bool(self.matches.search(call.arguments)) if is_free_text else if_unreadable
+            return bool(self.matches.search(call.arguments)) if is_free_text else to_deny
         chosen = fields.get(self.argument) if self.argument else fields
-        return any(map(self.matches.search, _texts(chosen)))
+        found = [bool(self.matches.search(text)) for text in _texts(chosen, joined=to_deny)]
+        return any(found) and (to_deny or all(found))
 
 
-def _texts(value: object) -> Iterator[str]:
-    """Every value within `value`. A list of words is also read as the command that it spells."""
+def _texts(value: object, *, joined: bool) -> Iterator[str]:
+    """Every value within `value`. With `joined`, also the command that a list of words spells."""
     pending = [value]
     while pending:
         match pending.pop():
@@ -87,7 +89,8 @@ def _texts(value: object) -> Iterator[str]:
                 pending.extend(fields.values())
             case list() as parts:
                 pending.extend(parts)
-                yield " ".join(part for part in parts if isinstance(part, str))
+                if joined:
+                    yield " ".join(part for part in parts if isinstance(part, str))
             case str() as text:
                 yield text
             case other if other is not None:
@@ -142,9 +145,9 @@ class ToolSettings(Section, frozen=True):
     def refusal(self, call: Call, tool: str) -> Denied | None:
         """`tool` is the call's name as it may be shown."""
         for rule in self.deny:
-            if rule.covers(call, if_unreadable=True):
+            if rule.covers(call, to_deny=True):
                 return Denied(tool, rule.message or self.message)
-        if self.allow is None or any(r.covers(call, if_unreadable=False) for r in self.allow):
+        if self.allow is None or any(r.covers(call, to_deny=False) for r in self.allow):
             return None
         messages = (rule.message for rule in self.allow if rule.message and rule.names(call.tool))
         return Denied(tool, next(messages, self.message))
