@@ -49,14 +49,14 @@ class Service:
         self.metrics = Metrics()
         lapses = Lapses(self.metrics)
         self.ledger = Ledger(_store(options.store), self.metrics, lapses)
-        self.ledger.settings = settings.ledger
+        self.ledger.settings = settings
         self.gateway = Gateway(settings, self.ledger, self.metrics, lapses)
         self.ready = False
         self.url = self.admin_url = URL()
 
     def reload(self, settings: Settings) -> None:
         self.gateway.configure(settings)
-        self.ledger.settings = settings.ledger
+        self.ledger.settings = settings
         self.metrics.reloads["ok"].inc()
         self.metrics.config_ok.set(1)
         log.info("Reloaded the configuration.")

@@ -15,7 +15,7 @@ TEXTS = ("Error: no such file", "Carry on.", '"}],', "naïve ☃", "Observation:
 
 
 def read(reader, dialect, raw):
-    return reader.read(dialect, raw, reader.reading("dummy-key", ()))
+    return reader.read(dialect, raw, reader.reading("dummy-key", ()))[:2]
 
 
 def assert_read_alike(warm, dialect, body, **layout):

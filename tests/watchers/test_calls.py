@@ -127,7 +127,7 @@ def test_an_edit_that_is_made_and_undone_is_named_as_such(edit):
         did("specs", "exit status 1\nFAIL: flood is too low"),
     ]
     assert_caught(lap * 3, 8, "is too low")
-    assert_caught(lap * 3, 8, "undoing it", "Both versions", watchers={"repeat": False})
+    assert_caught(lap * 3, 8, "undoing it", "Both versions")
 
 
 @each("report", ["overshoot {}", LONG_ACK + "\nfold a score: 0.{0}\nfold b score: 0.{0}1"])

@@ -7,9 +7,8 @@ from pydantic import ValidationError
 
 from loopwarden.config.problems import Problem, problems_of, unknown
 from loopwarden.config.settings import DEFAULT
+from loopwarden.supervision.adjustments import Layer, merged
 from loopwarden.supervision.policy import Policy
-
-Layer = Mapping[str, Any]
 
 BUILT_IN: dict[str, Layer] = {
     DEFAULT: {},
@@ -82,8 +81,8 @@ def _line_of_default(layers: Mapping[str, Any]) -> list[str]:
 def _flattened(name: str, layers: Mapping[str, Layer]) -> Layer:
     parent = _parent(name, layers)
     inherited = {} if parent is None else _flattened(parent, layers)
-    own = _merged(_spelt_out(BUILT_IN.get(name, {})), _spelt_out(layers.get(name, {})))
-    return _merged(inherited, own)
+    own = merged(_spelt_out(BUILT_IN.get(name, {})), _spelt_out(layers.get(name, {})))
+    return merged(inherited, own)
 
 
 def _spelt_out(layer: Layer) -> Layer:
@@ -95,14 +94,3 @@ def _spelt_out(layer: Layer) -> Layer:
         for name, value in (layer.get("watchers") or {}).items()
     }
     return {**layer, "watchers": watchers}
-
-
-def _merged(base: Layer, over: Layer) -> Layer:
-    merged = dict(base)
-    for name, value in over.items():
-        if value is None and isinstance(merged.get(name), Mapping):
-            continue
-        under = merged.get(name)
-        both_nest = isinstance(under, Mapping) and isinstance(value, Mapping)
-        merged[name] = _merged(merged[name], value) if both_nest else value
-    return merged

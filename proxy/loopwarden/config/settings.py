@@ -2,10 +2,10 @@
 
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from loopwarden.supervision.policy import Policy
 from loopwarden.trajectory.edits import Placement
@@ -102,6 +102,25 @@ class LedgerSettings(Section, frozen=True):
     )
 
 
+class TranscriptSettings(Section, frozen=True):
+    """One word is short for `{keep: word}`."""
+
+    keep: Literal["none", "excerpts", "all"] = Field(
+        default="excerpts", description="How much text is kept for people to read."
+    )
+    days: float = Field(default=7, gt=0, description="For how long.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_one_word(cls, value: Any) -> Any:
+        return {"keep": value} if isinstance(value, str) else value
+
+    @property
+    def limit(self) -> int:
+        """The characters kept of each message, argument list and result."""
+        return {"none": 0, "excerpts": 400, "all": 1 << 20}[self.keep]
+
+
 class Settings(Section, frozen=True):
     upstreams: dict[str, UpstreamSettings] = Field(default_factory=dict)
     policies: dict[str, Policy] = Field(default_factory=dict)
@@ -111,3 +130,4 @@ class Settings(Section, frozen=True):
         description="Whether a key that is not listed gets the default policy and upstream.",
     )
     ledger: LedgerSettings = Field(default_factory=LedgerSettings)
+    transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)

@@ -49,6 +49,8 @@ class Dialect(ABC):
     """Where nudges go, unless the upstream's settings say otherwise."""
     stream_endings: ClassVar[tuple[bytes, ...]]
     """One of these is near the end of every stream that was not cut short."""
+    call_marker: ClassVar[bytes]
+    """In every reply that makes a call. Its quotes keep a model's own text from matching."""
     splicer: ClassVar[type[Splicer]]
     keeps_history: ClassVar[bool] = False
     """Whether a request can refer to what the provider has stored."""

@@ -32,6 +32,7 @@ class Chat(Dialect):
     # a chat template drop the model's earlier reasoning.
     placement = Placement.RESULT
     stream_endings = (b"[DONE]", b'"finish_reason":"', b'"finish_reason": "')
+    call_marker = b'"name"'
     splicer = chat_stream.ChatSplicer
 
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:

@@ -35,6 +35,7 @@ class Messages(Dialect):
     # Claude distrusts instructions inside a tool's result.
     placement = Placement.USER
     stream_endings = (b"message_stop",)
+    call_marker = b'"tool_use"'
     splicer = messages_stream.MessagesSplicer
     keeps_history = True
     no_calls = {"type": "none"}  # noqa: RUF012

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from loopwarden.dialects.bodies import Json, as_object
 
@@ -19,12 +19,18 @@ _DECODER = json.JSONDecoder()
 class Edges:
     """The first and the last bytes of a reply."""
 
-    def __init__(self) -> None:
+    def __init__(self, call_marker: bytes = b"") -> None:
+        self.size = 0
+        self.called = False
+        """Whether `call_marker` has gone by."""
+        self._call_marker = call_marker
         self._head = b""
         self._tail: deque[bytes] = deque()
         self._tail_size = 0
 
     def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self.called = self.called or self._call_marker in chunk
         if len(self._head) < HEAD:
             self._head += chunk[:HEAD]
         self._tail.append(chunk)
@@ -34,6 +40,11 @@ class Edges:
 
     def tail(self) -> bytes:
         return b"".join(self._tail)[-TAIL:]
+
+    def ends_with(self, endings: Sequence[bytes]) -> bool:
+        tail = self.tail()
+        self.called = self.called or self._call_marker in tail  # It may have been split.
+        return any(ending in tail for ending in endings)
 
     def usage(self) -> Json:
         """Anthropic reports input at the start and output at the end, so the two are merged."""

@@ -18,6 +18,7 @@ from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, Unreadable, parse
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
+from loopwarden.trajectory.messages import Message
 from loopwarden.trajectory.text import fingerprint
 
 CACHED_ENTRIES = 30_000
@@ -53,8 +54,10 @@ class Reader:
     def reading(self, key: str, patterns: Sequence[re.Pattern[str]]) -> Reading:
         return Reading(self._attempts, key, patterns)
 
-    def read(self, dialect: Dialect, raw: bytes, reading: Reading) -> tuple[Json, History]:
-        """The body, with only its last message, and the history. Raises `Unreadable`.
+    def read(
+        self, dialect: Dialect, raw: bytes, reading: Reading
+    ) -> tuple[Json, History, list[Message]]:
+        """The body with only its last message, the history, and the messages that had to be read.
 
         If the provider keeps the earlier messages, the body is whole and the history empty.
         """
@@ -67,12 +70,14 @@ class Reader:
         else:
             parsed, body, history, start = raw, parse(raw), History(), 0
             items = dialect.items(body)
+        messages = []
         if dialect.parent(body) is None:
-            history = extend(history, dialect.read(items, start, len(items)), reading)
+            messages = list(dialect.read(items, start, len(items)))
+            history = extend(history, messages, reading)
             if items and not dialect.starts_reply(items[-1:], 0):  # Or that reply may still grow.
                 self._remember(dialect, raw, parsed, scope, len(items), history)
             body[dialect.history_field] = items[-1:]
-        return body, history
+        return body, history, messages
 
     def _recognise(self, raw: bytes, scope: int) -> _Beginning | None:
         last = len(raw) - len(raw) % STRIDE

@@ -23,6 +23,7 @@ class Responses(Dialect):
     placement = Placement.DEVELOPER
     stream_endings = tuple(name.encode() for name in responses_stream.ENDINGS)
     keeps_history = True
+    call_marker = b'"call_id"'
     splicer = responses_stream.ResponsesSplicer
 
     def items(self, body: Json) -> Items:
@@ -102,6 +103,9 @@ class Responses(Dialect):
                 said = text_of(fields.get("content")) or halt_in(as_text(fields.get("arguments")))
                 kept.append(self.halt_item(_LOST_HALT if said == PREFIX else said))
         return kept
+
+    def halt_item(self, text: str) -> Json:
+        return {"type": "message", **super().halt_item(text)}  # llama.cpp needs the type.
 
     def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
         types = {kinds.call_id(item): item["type"] for item in filter(kinds.is_call, said)}

@@ -1,78 +1,71 @@
 """Asks the model, and accounts for what that costs."""
 
-from collections.abc import Callable
-from contextlib import suppress
-
 from aiohttp import web
 
-from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Json, Unreadable, as_object, parse
-from loopwarden.dialects.events import EventParser
+from loopwarden.dialects.bodies import as_object
 from loopwarden.dialects.metering import Edges
+from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.journal import Journal
-from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.outlet import Outlet
+from loopwarden.gateway.placing import Placer
 from loopwarden.gateway.proposals import HoldBack, Proposal, receive
 from loopwarden.gateway.relay import read_whole, relay, whole_reply
 from loopwarden.gateway.upstream import Answer
 
 
 class Asker:
-    def __init__(self, judge: Judge, journal: Journal) -> None:
-        self._judge = judge
+    def __init__(self, placer: Placer, journal: Journal, accountant: Accountant) -> None:
+        self._placer = placer
         self._journal = journal
+        self._accountant = accountant
 
     async def relay(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
         """Passes the reply on as bytes, without decoding it."""
-        dialect, edges = exchange.dialect, Edges()
+        dialect = exchange.dialect
+        edges = Edges(dialect.call_marker)
         with await self._send(exchange, body) as answer:
-            if not answer.streams(exchange.streamed):
+            streams = answer.streams(exchange.streamed)
+            try:
+                if streams:
+                    endings = dialect.stream_endings if answer.is_stream else ()
+                    return await relay(exchange.request, answer, exchange.headers(), edges, endings)
                 whole = await read_whole(answer)
                 edges.add(whole)
-                self._journal.used(exchange, edges.usage())
-                self._note_recovery(exchange, answer, lambda: parse(whole))
                 return whole_reply(answer, whole, exchange.headers())
-            endings = dialect.stream_endings if answer.is_stream else ()
-            try:
-                return await relay(exchange.request, answer, exchange.headers(), edges, endings)
             finally:
                 # A client may hang up as soon as it has the last event, which cancels this task.
-                self._journal.used(exchange, edges.usage())
-                self._note_recovery(exchange, answer, lambda: _finished(dialect, edges.tail()))
+                if answer.ok:
+                    self._accountant.used(exchange, answer, edges.usage())
+                    is_whole = edges.ends_with(dialect.stream_endings) if streams else edges.size
+                    if is_whole and not edges.called:
+                        self._journal.answered(exchange)
 
     async def ask(
         self, exchange: Exchange, outlet: Outlet, body: bytes, hold: HoldBack
     ) -> Proposal:
         with await self._send(exchange, body) as answer:
-            proposal = await receive(exchange, answer, outlet, hold)
-        self._journal.used(exchange, as_object(proposal.reply.get("usage")))
-        if proposal.complete and hold is not HoldBack.EVERYTHING:
-            self._note_recovery(exchange, answer, lambda: proposal.reply)
+            proposal = Proposal.of(answer)
+            try:
+                await receive(exchange, proposal, answer, outlet, hold)
+            finally:
+                if answer.ok:
+                    reply = proposal.reply or exchange.dialect.assemble(proposal.events)
+                    self._accountant.used(exchange, answer, as_object(reply.get("usage")))
         return proposal
+
+    def note_ending(self, exchange: Exchange, proposal: Proposal) -> None:
+        """For a reply that is about to reach the client."""
+        replies = exchange.dialect.replies(proposal.reply)
+        if proposal.complete and replies and not any(said.calls for said in replies):
+            self._journal.answered(exchange)
 
     async def _send(self, exchange: Exchange, body: bytes) -> Answer:
         answer = await exchange.caller.upstream.send(exchange.request, body)
-        if answer.ok and not exchange.position.opened.accepted:
+        if answer.ok:
             try:
-                await self._judge.accept(exchange)
+                await self._placer.accept(exchange)
             except BaseException:
                 answer.response.close()
                 raise
         return answer
-
-    def _note_recovery(self, exchange: Exchange, answer: Answer, read: Callable[[], Json]) -> None:
-        """A nudged model that answers at last has changed course, and sends no further request."""
-        if not (answer.ok and exchange.position.opened.records and exchange.history.native):
-            return
-        if nudge := self._journal.open_nudge(exchange):
-            with suppress(Unreadable):
-                if any(said.text and not said.calls for said in exchange.dialect.replies(read())):
-                    self._journal.recovered(exchange, nudge)
-
-
-def _finished(dialect: Dialect, tail: bytes) -> Json:
-    """The reply at the end of a stream. One that was cut short might have gone on to a call."""
-    if not any(ending in tail for ending in dialect.stream_endings):
-        raise Unreadable("the stream was cut short")
-    return dialect.assemble(EventParser().feed(tail))

@@ -26,7 +26,7 @@ class Chaining:
 
     async def rebuild(
         self, caller: Caller, dialect: Dialect, raw: bytes, body: Json, reading: Reading
-    ) -> tuple[bytes, History, Link | None]:
+    ) -> tuple[bytes, History, list[Message], Link | None]:
         """The request, its whole history and its link. An unknown chain is supervised from here."""
         parent, items, link = dialect.parent(body) or "", dialect.items(body), None
         with suppress(StoreError):
@@ -45,7 +45,7 @@ class Chaining:
                 places = (None,) * len(entries)
                 before = History(entries, places, entries[-1].link, native=True)
             messages[:0] = _said(dialect, link)
-        return raw, extend(before, messages, reading), link
+        return raw, extend(before, messages, reading), messages, link
 
     async def link_reply(self, exchange: Exchange, reply: Json, shown_id: str) -> None:
         """`shown_id` is the id that a spliced stream began with, which the client keeps."""

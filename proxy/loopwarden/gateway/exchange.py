@@ -9,13 +9,14 @@ from loopwarden.dialects.bodies import Json, dump, parse_exactly
 from loopwarden.dialects.editing import Placed, apply_edits
 from loopwarden.gateway.callers import Caller
 from loopwarden.ledger.tracking import Position
-from loopwarden.supervision.policy import Mode
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.policy import Mode, Policy
+from loopwarden.supervision.records import PERSON, Link
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.supervision.verdict import Finding
-from loopwarden.trajectory.edits import Anchor, Placement, anchor_of
+from loopwarden.trajectory.edits import Anchor, Placement, Veto, anchor_of
 from loopwarden.trajectory.history import History, Reading
 from loopwarden.trajectory.messages import SYNTHETIC
+from loopwarden.trajectory.prompts import Author
 from loopwarden.watchers.base import Action
 
 _SYNTHETIC = f"_{SYNTHETIC}".encode()
@@ -32,13 +33,11 @@ class Exchange:
     history: History
     reading: Reading
     position: Position
-    supervisor: Supervisor
     link: Link | None = None
     """What the id that the request goes on from stands for."""
     is_step: bool = True
     """False if the history is only being counted or compacted."""
-    halted_at: int = 0
-    """Where in the run the halt arose, if the verdict is one."""
+    supervisor: Supervisor = field(init=False)
     edits: list[Placed] = field(default_factory=list)
     finding: Finding | None = None
     action: Action = Action.FORWARD
@@ -51,6 +50,32 @@ class Exchange:
     @property
     def streamed(self) -> bool:
         return bool(self.body.get("stream"))
+
+    @property
+    def at(self) -> int:
+        return self.position.at
+
+    @property
+    def policy(self) -> Policy:
+        """The key's policy, with what a person has changed for this run."""
+        return self.supervisor.policy
+
+    @property
+    def is_bound_by_tool_rules(self) -> bool:
+        return self.enforced and self.policy.tools.has_rules
+
+    @property
+    def acts_through_text(self) -> bool:
+        return not self.history.native and self.history.entries[-1].author is Author.TOOL
+
+    @property
+    def vetoes(self) -> int:
+        """How many replies to this request have been vetoed, on any try of it."""
+        return sum(isinstance(edit, Veto) and edit.anchor == self.anchor for edit, _ in self.edits)
+
+    def shadows(self, finding: Finding) -> bool:
+        """Whether a finding is only recorded. A person's own command always binds."""
+        return not self.enforced and finding.watcher != PERSON
 
     @property
     def enforced(self) -> bool:
@@ -73,7 +98,7 @@ class Exchange:
         }
         if self.finding:
             headers["x-loopwarden-watcher"] = self.finding.watcher
-            if not self.enforced:
+            if self.finding.shadow:
                 headers["x-loopwarden-shadow"] = self.finding.action.value
         return headers
 

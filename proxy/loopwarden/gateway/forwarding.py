@@ -1,4 +1,4 @@
-"""Carries out a verdict: asks the model until it has a reply that may pass, or halts."""
+"""Carries out a verdict: holds, asks the model until it has a reply that may pass, or halts."""
 
 from aiohttp import web
 
@@ -9,11 +9,12 @@ from loopwarden.gateway.chaining import Chaining
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.guard import Guard
 from loopwarden.gateway.halts import Halter
-from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.outlet import Outlet, error_reply
+from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.proposals import HoldBack, Proposal, deliver
 from loopwarden.gateway.relay import break_off
-from loopwarden.supervision.vetoes import Insisted
+from loopwarden.supervision.records import Hold
+from loopwarden.supervision.steering import each
 from loopwarden.trajectory.text import excerpt
 from loopwarden.watchers.base import Action
 
@@ -22,10 +23,10 @@ LONGEST_UPSTREAM_ERROR = 1_000
 
 class Forwarder:
     def __init__(
-        self, judge: Judge, asker: Asker, guard: Guard, halter: Halter, chaining: Chaining
+        self, asker: Asker, pauses: Pauses, guard: Guard, halter: Halter, chaining: Chaining
     ) -> None:
-        self._judge = judge
         self._asker = asker
+        self._pauses = pauses
         self._guard = guard
         self._halter = halter
         self._chaining = chaining
@@ -45,24 +46,22 @@ class Forwarder:
     async def _answer_with_care(
         self, exchange: Exchange, outlet: Outlet, body: bytes
     ) -> web.StreamResponse:
-        policy = exchange.caller.policy
-        if exchange.caller.is_bound_by_tool_rules and exchange.dialect.answers_elsewhere(
-            exchange.body
-        ):
+        if exchange.is_bound_by_tool_rules and exchange.dialect.answers_elsewhere(exchange.body):
             raise Unchecked("The calls of a background response cannot be checked.")
-        hold = HoldBack.CALLS if exchange.enforced and policy.can_veto else HoldBack.ENDING
+        ready = await self._pauses.before_asking(exchange, outlet)
+        body = exchange.outgoing() if exchange.action is Action.ASK else body
+        can_veto = exchange.policy.can_veto
+        hold = HoldBack.CALLS if exchange.enforced and can_veto else HoldBack.ENDING
         while exchange.action is not Action.HALT:
-            proposal = await self._asker.ask(exchange, outlet, body, hold)
-            if not 200 <= proposal.status < 300:
+            ready = ready or self._pauses.awaiting_approval(exchange, exchange.vetoes)
+            proposal, ready = ready or await self._asker.ask(exchange, outlet, body, hold), None
+            if not proposal.ok:
                 return await _pass_error(exchange, outlet, proposal)
-            objection = self._guard.objection(exchange, proposal) if policy.can_veto else None
-            vetoed = objection and await self._guard.veto(exchange, proposal, objection)
-            if not (vetoed and exchange.enforced):
+            if not can_veto or await self._guard.passes(exchange, outlet, proposal):
+                self._asker.note_ending(exchange, proposal)
                 await self._chaining.link_reply(exchange, proposal.reply, outlet.splicer.shown_id)
                 return await deliver(exchange, proposal, outlet)
             await self._chaining.link_veto(exchange)
-            if (times := self._guard.vetoes(exchange)) > policy.veto_retries:
-                await self._judge.stop(exchange, vetoed.watcher, Insisted(vetoed.evidence, times))
             body = exchange.outgoing()
         assert exchange.finding is not None
         return await self._halter.halt(exchange, outlet, exchange.finding)
@@ -70,8 +69,13 @@ class Forwarder:
 
 def _needs_nothing(exchange: Exchange) -> bool:
     """Whether the reply can be relayed unread."""
-    is_kept = exchange.dialect.kept_as(exchange.body, "any")
-    return not (is_kept or exchange.action is Action.HALT or exchange.caller.policy.can_veto)
+    records = exchange.position.opened.records
+    return not (
+        exchange.action in (Action.ASK, Action.HALT)
+        or exchange.policy.can_veto
+        or exchange.dialect.kept_as(exchange.body, "any")
+        or (records and any(hold.at == exchange.at and hold.waits for hold in each(records, Hold)))
+    )
 
 
 async def _pass_error(exchange: Exchange, outlet: Outlet, proposal: Proposal) -> web.StreamResponse:
@@ -84,7 +88,8 @@ async def _pass_error(exchange: Exchange, outlet: Outlet, proposal: Proposal) ->
 
 
 async def _failed(exchange: Exchange, outlet: Outlet, error: Exception) -> web.StreamResponse:
-    if isinstance(error, ProxyError) and not (outlet.stream and error.retryable):
+    is_broken_stream = outlet.stream is not None and isinstance(error, UpstreamUnreachable)
+    if isinstance(error, ProxyError) and not is_broken_stream:
         return await outlet.fail(error)
     break_off(exchange.request)
-    return outlet.stream or web.Response()
+    return web.Response() if outlet.stream is None else outlet.stream

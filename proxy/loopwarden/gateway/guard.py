@@ -1,6 +1,7 @@
 """Vetoes calls before the client sees them, and tells the model why."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from loopwarden.dialects.bodies import as_object, as_text
 from loopwarden.dialects.editing import pack_items
@@ -8,11 +9,14 @@ from loopwarden.dialects.errors import Unchecked
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.journal import Journal
+from loopwarden.gateway.judge import Judge
+from loopwarden.gateway.outlet import Outlet
+from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.proposals import Proposal
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision.verdict import Finding
-from loopwarden.supervision.vetoes import vet
+from loopwarden.supervision.vetoes import Insisted, vet
 from loopwarden.supervision.wording import render
 from loopwarden.trajectory.edits import Veto
 from loopwarden.trajectory.messages import signed
@@ -25,35 +29,52 @@ Objection = tuple[int, list[Finding | None]]
 
 
 class Guard:
-    def __init__(self, ledger: Ledger, journal: Journal) -> None:
+    def __init__(self, ledger: Ledger, journal: Journal, judge: Judge, pauses: Pauses) -> None:
         self._ledger = ledger
         self._journal = journal
+        self._judge = judge
+        self._pauses = pauses
 
-    def objection(self, exchange: Exchange, proposal: Proposal) -> Objection | None:
-        """Raises `Unchecked` for a reply that tool rules bind and that cannot be read."""
-        if not proposal.readable and exchange.caller.is_bound_by_tool_rules:
+    async def passes(self, exchange: Exchange, outlet: Outlet, proposal: Proposal) -> bool:
+        """If not, the exchange is ready to ask the model again, or has been halted.
+
+        Raises `Unchecked` for a reply that tool rules bind and that cannot be read.
+        """
+        if not proposal.readable and exchange.is_bound_by_tool_rules:
             raise Unchecked("The upstream's reply cannot be read, so its calls cannot be checked.")
+        objection = self._objection(exchange, proposal)
+        if objection is None:
+            refusal = await self._pauses.before_calling(exchange, outlet, proposal, exchange.vetoes)
+            if refusal is None:
+                return True
+            replies = exchange.dialect.replies(proposal.reply)
+            choice = next(index for index, said in enumerate(replies) if said.calls)
+            objection = choice, [refusal] * len(replies[choice].calls)
+        finding = next(filter(None, objection[1]))
+        self._journal.intervened(exchange, finding, exchange.vetoes)
+        await self._veto(exchange, proposal, objection)
+        if exchange.action is not Action.HALT:
+            exchange.finding, exchange.action = finding, Action.VETO
+            if exchange.vetoes > exchange.policy.veto_retries:
+                insisted = Insisted(finding.evidence, exchange.vetoes)
+                await self._judge.stop(exchange, finding.watcher, insisted)
+        return False
+
+    def _objection(self, exchange: Exchange, proposal: Proposal) -> Objection | None:
+        """A veto in shadow is recorded, and is no objection."""
         for choice, reply in enumerate(exchange.dialect.replies(proposal.reply)):
             findings = vet(reply.calls, exchange.supervisor, exchange.reading)
-            if any(findings):
-                return choice, findings
+            binding = [one if one and not exchange.shadows(one) else None for one in findings]
+            if any(binding):
+                return choice, binding
+            if shadowed := next(filter(None, findings), None):
+                exchange.finding = replace(shadowed, shadow=True)
+                self._journal.intervened(exchange, exchange.finding)
         return None
 
-    def vetoes(self, exchange: Exchange) -> int:
-        """How many replies to this request have been vetoed, on any try of it."""
-        anchor = exchange.anchor
-        return sum(isinstance(edit, Veto) and edit.anchor == anchor for edit, _ in exchange.edits)
-
-    async def veto(self, exchange: Exchange, proposal: Proposal, objection: Objection) -> Finding:
-        """In shadow mode it is only recorded."""
+    async def _veto(self, exchange: Exchange, proposal: Proposal, objection: Objection) -> None:
         choice, findings = objection
-        finding, number = next(filter(None, findings)), self.vetoes(exchange)
-        self._journal.intervened(exchange, finding, exchange.position.at, number)
-        exchange.finding = finding
-        if not exchange.enforced:
-            return finding
-        exchange.action = Action.VETO
-        dialect, template = exchange.dialect, exchange.caller.policy.wording.veto
+        dialect, template = exchange.dialect, exchange.policy.wording.veto
         said = dialect.said(proposal.reply)[choice]
         calls = dialect.replies(proposal.reply)[choice].calls
         texts = [render(template, one.evidence, quote=True) if one else NOT_RUN for one in findings]
@@ -68,10 +89,12 @@ class Guard:
             exchange.anchor,
             exchange=redacted(pack_items(said + results)),
             shown=redacted(pack_items(shown[choice] if choice < len(shown) else [])),
+            dialect=dialect.name,
         )
         exchange.spent = add_usage(exchange.spent, as_object(proposal.reply.get("usage")))
-        await self._keep(exchange, f"veto:{edit.anchor.link:x}:{number}", edit)
-        return finding
+        await self._keep(
+            exchange, f"veto:{edit.anchor.link:x}:{exchange.vetoes:02}:{dialect.name}", edit
+        )
 
     async def _keep(self, exchange: Exchange, slot: str, edit: Veto) -> None:
         """A veto stands even with the store down. It is then put back from memory alone."""

@@ -21,6 +21,7 @@ from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import render
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.text import storable
+from loopwarden.watchers.evidence import Stated
 
 
 class Halter:
@@ -32,12 +33,12 @@ class Halter:
     async def halt(
         self, exchange: Exchange, outlet: Outlet, finding: Finding
     ) -> web.StreamResponse:
-        policy, dialect = exchange.caller.policy, exchange.dialect
+        policy, dialect = exchange.policy, exchange.dialect
         expects = dialect.expects(exchange.body)
-        since = exchange.position.at - exchange.halted_at
+        since = exchange.at - finding.since
         again = halting.was_prompted_again(exchange.history.entries[-since:] if since > 0 else ())
         # A halt after vetoes may follow the model's own text, and so not read as ours.
-        again |= since > 0 and f"stop:{exchange.halted_at}" in exchange.position.opened.records
+        again |= since > 0 and isinstance(finding.evidence, Stated)
         form = halting.form_for(expects, policy.halt.form, again)
         text = render(policy.wording.halt, finding.evidence, quote=form is not Form.CODE)
         if form is Form.ERROR:
@@ -68,11 +69,11 @@ class Halter:
         items = list(dialect.items(body))
         if not items:
             return ""
-        request = render(exchange.caller.policy.wording.wrap_up, finding.evidence, quote=False)
+        request = render(exchange.policy.wording.wrap_up, finding.evidence, quote=False)
         dialect.nudge(items, Place(0, len(items) - 1), request, exchange.placement)
         body = dialect.without_calls({**body, dialect.history_field: items})
         proposal = await self._asker.ask(exchange, outlet, dump(body), HoldBack.EVERYTHING)
-        if not 200 <= proposal.status < 300:
+        if not proposal.ok:
             return ""
         exchange.spent = add_usage(exchange.spent, as_object(proposal.reply.get("usage")))
         reply = next(iter(dialect.replies(proposal.reply)), None)

@@ -1,70 +1,135 @@
 """Records what supervision did, once, in the ledger, the metrics and the log."""
 
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from loopwarden.dialects.bodies import Json
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision import steering
 from loopwarden.supervision.policy import Mode
-from loopwarden.supervision.records import Intervention, Recovery
+from loopwarden.supervision.records import Decision, Intervention, Outcome, Recovery
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.verdict import Finding
 from loopwarden.telemetry.logs import log
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.watchers.base import Action
+from loopwarden.watchers.table import finds_stalls
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """An intervention that was enforced, for whoever has to tell people of it."""
+
+    action: Action
+    key: str
+    run: str
+    step: int
+    watcher: str
+    reason: str
+    hold: str | None = None
 
 
 class Journal:
     def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
         self._ledger = ledger
         self._metrics = metrics
+        self.listeners: list[Callable[[Notice], None]] = []
+        """Each is called on the request's own path, so it must neither wait nor raise."""
 
-    def intervened(self, exchange: Exchange, finding: Finding, at: int, number: int = 0) -> None:
-        """`at` is where the finding arose. A halt that sticks arose before this request."""
-        position, caller = exchange.position, exchange.caller
-        mode, action, reason = caller.policy.mode, finding.action, finding.reason
+    def intervened(
+        self, exchange: Exchange, finding: Finding, occasion: object = "", hold: str | None = None
+    ) -> None:
+        """`occasion` tells apart several findings of one watcher on one request."""
+        position, key, action = exchange.position, exchange.caller.name, finding.action
+        at = finding.since if action is Action.HALT else position.at
+        mode = Mode.SHADOW if finding.shadow else Mode.ENFORCE
+        reason = finding.evidence.sentence(quote=self._ledger.transcripts.limit > 0)
         record = Intervention(
-            at, position.step, time.time(), finding.watcher, action, reason, mode is Mode.SHADOW
+            at, position.step, time.time(), finding.watcher, action, reason, finding.shadow
         )
-        if not self._ledger.note(position.opened, f"{mode}:{action}:{at}:{number}", record):
+        source = "" if action is Action.HALT else f"{finding.watcher}:{occasion}"
+        slot = f"{mode}:{action}:{at}:{source}"
+        if not (exchange.is_step and self._ledger.note(position.opened, slot, record)):
             return
-        self._metrics.interventions[caller.name, finding.watcher, action, mode].inc()
-        fields = {
-            "key": caller.name,
-            "run": position.opened.run.id,
-            "step": position.step,
-            "watcher": finding.watcher,
-        }
+        run = position.opened.run
+        self._ledger.update(
+            position.opened, watchers=tuple(sorted({*run.watchers, finding.watcher}))
+        )
+        self._metrics.interventions[key, finding.watcher, action, mode].inc()
+        fields = {"key": key, "run": run.id, "step": position.step, "watcher": finding.watcher}
         where = " ".join(f"{name}={value}" for name, value in fields.items())
         fields |= {"event": "intervention", "action": action, "mode": mode, "reason": reason}
-        done = action if exchange.enforced else f"would {action} (shadow)"
+        done = f"would {action} (shadow)" if finding.shadow else action
         log.info(f"{done} {where}: {reason}", extra={"fields": fields})
+        if position.opened.accepted and not finding.shadow:
+            for listener in self.listeners:
+                listener(Notice(action, key, run.id, position.step, finding.watcher, reason, hold))
 
-    def used(self, exchange: Exchange, reported: Json) -> None:
-        self._metrics.count_tokens(exchange.caller.name, exchange.dialect.usage(reported))
+    def judged(self, exchange: Exchange) -> None:
+        """Brings the run's state, its cards and its count of recoveries up to this request."""
+        nudge = None
+        if exchange.position.opened.records:
+            turn_began = exchange.supervisor.turn_began
+            self._close_holds(exchange, "A person has started a new turn.", before=turn_began)
+            self._close_holds(exchange, "The agent has gone on without it.", exchange.at, True)
+            nudge = self._open_nudge(exchange)
+            if nudge and exchange.supervisor.calm_at > nudge.at:
+                self._recovered(exchange, nudge)
+                nudge = None
+        if exchange.action is Action.HALT:
+            self.set_state(exchange, State.HALTED)
+        else:
+            self.set_state(exchange, State.NUDGED if nudge and not nudge.shadow else State.RUNNING)
 
-    def open_nudge(self, exchange: Exchange) -> Intervention | None:
-        """This turn's latest nudge, if the run has neither recovered nor been halted since."""
-        opened, turn_began = exchange.position.opened, exchange.supervisor.turn_began
-        latest = None
-        for record in opened.records.values():
-            if isinstance(record, Intervention) and record.action in (Action.NUDGE, Action.HALT):
-                latest = record if latest is None or record.at >= latest.at else latest
-        if latest is None or latest.action is not Action.NUDGE or latest.at <= turn_began:
+    def answered(self, exchange: Exchange) -> None:
+        """The model has replied with no call. That ends the turn, unless it acts through text."""
+        opened = exchange.position.opened
+        if opened.run.length > exchange.at or exchange.acts_through_text:
+            return
+        if opened.records:
+            # A nudged model that answers at last has changed course, and sends nothing further.
+            if nudge := self._open_nudge(exchange):
+                self._recovered(exchange, nudge)
+            self._close_holds(exchange, "The model has answered.", before=exchange.at + 1)
+        self.set_state(exchange, State.ANSWERED)
+
+    def set_state(self, exchange: Exchange, state: State) -> None:
+        if exchange.position.opened.run.state is not state:
+            self._ledger.update(exchange.position.opened, state=state)
+
+    def _close_holds(
+        self, exchange: Exchange, why: str, before: int, only_waiting: bool = False
+    ) -> None:
+        opened = exchange.position.opened
+        for hold in steering.undecided(opened.records):
+            if hold.at < before and (hold.waits or not only_waiting):
+                closing = Decision(hold.id, time.time(), Outcome.CLOSED, message=why)
+                self._ledger.note(opened, f"decision:{hold.id}", closing)
+
+    def _open_nudge(self, exchange: Exchange) -> Intervention | None:
+        """This turn's latest nudge about a stall, unless the run has recovered or halted since."""
+        records = exchange.position.opened.records
+        latest = max(
+            (
+                one
+                for one in steering.each(records, Intervention)
+                if one.action is Action.HALT
+                or (one.action is Action.NUDGE and finds_stalls(one.watcher))
+            ),
+            key=lambda one: (one.at, one.time),
+            default=None,
+        )
+        if (
+            not latest
+            or latest.action is Action.HALT
+            or latest.at <= exchange.supervisor.turn_began
+        ):
             return None
-        return None if f"recovery:{latest.at}" in opened.records else latest
+        return None if f"recovery:{latest.at}" in records else latest
 
-    def recovered(self, exchange: Exchange, nudge: Intervention) -> None:
+    def _recovered(self, exchange: Exchange, nudge: Intervention) -> None:
         record = Recovery(nudge.at, time.time())
         if self._ledger.note(exchange.position.opened, f"recovery:{nudge.at}", record):
             mode = Mode.SHADOW if nudge.shadow else Mode.ENFORCE
             self._metrics.recoveries[exchange.caller.name, nudge.watcher, mode].inc()
-            self.set_state(exchange, State.RUNNING)
-
-    def set_state(self, exchange: Exchange, state: State) -> None:
-        opened = exchange.position.opened
-        if opened.run.state is not state:
-            opened.run = replace(opened.run, state=state)
-            self._ledger.touch(opened)

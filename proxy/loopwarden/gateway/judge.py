@@ -1,187 +1,152 @@
-"""Takes a request from its body to its verdict, and to the edits that go upstream with it."""
+"""Reaches a request's verdict, from its trajectory, its policy and its run's records."""
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 
-from aiohttp import web
-from cachetools import LRUCache
-
-from loopwarden.dialects.bodies import Unreadable, parse
-from loopwarden.dialects.reader import Reader
-from loopwarden.dialects.routes import Endpoint
-from loopwarden.gateway.callers import Caller
-from loopwarden.gateway.chaining import NOT_IN_REQUEST, Chaining
+from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.holds import Holder
 from loopwarden.gateway.journal import Journal
-from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
-from loopwarden.ledger.tracking import Arrival, track
-from loopwarden.supervision.policy import Mode, Policy
-from loopwarden.supervision.records import Stop, standing_stop
-from loopwarden.supervision.runs import State
+from loopwarden.supervision import steering
+from loopwarden.supervision.adjustments import adjusted
+from loopwarden.supervision.holding import Paused, breakpoint_in
+from loopwarden.supervision.records import (
+    PERSON,
+    Adjustment,
+    Applied,
+    Command,
+    HoldKind,
+    Order,
+    Stop,
+)
+from loopwarden.supervision.runs import State, previous_length
 from loopwarden.supervision.supervisor import Supervisor
-from loopwarden.supervision.verdict import Finding
-from loopwarden.supervision.wording import render
+from loopwarden.supervision.verdict import Finding, strongest
 from loopwarden.telemetry.logs import Lapses
-from loopwarden.telemetry.metrics import Metrics
-from loopwarden.trajectory.edits import Edit, Nudge, Placement, locate
-from loopwarden.trajectory.history import extend
-from loopwarden.trajectory.messages import Prompt
-from loopwarden.trajectory.text import excerpt
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.evidence import Evidence, Stated
 
-LONGEST_RUN_NAME = 256
-ACCEPTED_KEYS = 10_000
+LOOK_AGAIN = "A person watching this run asks you to check that your approach is working."
+_FIRST = 1 << 30  # What a person has said outranks any watcher.
 
 
 class Judge:
     def __init__(
-        self, ledger: Ledger, chaining: Chaining, journal: Journal, metrics: Metrics, lapses: Lapses
+        self, ledger: Ledger, editor: Editor, holder: Holder, journal: Journal, lapses: Lapses
     ) -> None:
         self._ledger = ledger
-        self._chaining = chaining
+        self._editor = editor
+        self._holder = holder
         self._journal = journal
-        self._metrics = metrics
         self._lapses = lapses
-        self._reader = Reader()
-        self._accepted: LRUCache[str, bool] = LRUCache(ACCEPTED_KEYS)
 
-    async def judge(
-        self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint, raw: bytes
-    ) -> Exchange:
-        """Raises `Unreadable`, and `NotStored` for an id that cannot be used."""
-        exchange = await self._place(request, caller, endpoint, raw)
-        supervisor, opened = exchange.supervisor, exchange.position.opened
-        exchange.finding = supervisor.advance(opened.entries)
-        exchange.halted_at = supervisor.halted_at
-        if opened.records:
-            self._recall(exchange)
-        if exchange.finding:
-            await self._act(exchange, exchange.finding)
-        if exchange.is_step and (exchange.finding or opened.records):
-            self._journal.set_state(exchange, self._state(exchange))
-        return exchange
+    async def judge(self, exchange: Exchange) -> None:
+        """Sets the exchange's finding, its action and its edits."""
+        records = exchange.position.opened.records
+        commands = steering.pending(records) if records and exchange.is_step else []
+        for command in commands:
+            if command.order is not Order.NUDGE:
+                self._carry_out(exchange, command)
+        self._supervise(exchange)
+        findings = [exchange.supervisor.stalls.finding, exchange.supervisor.limits.finding]
+        if records:
+            self._editor.put_back(exchange)
+            findings.append(self._recall(exchange))
+        if exchange.policy.breakpoints.is_set and not steering.is_resumed_at(records, exchange.at):
+            entries = exchange.history.entries
+            findings.append(
+                breakpoint_in(entries[previous_length(entries) :], exchange.policy.breakpoints)
+            )
+        if any(findings):
+            await self._act(exchange, [finding for finding in findings if finding])
+        for command in commands:
+            if command.order is Order.NUDGE and exchange.action is not Action.HALT:
+                await self._deliver(exchange, command)
+        if exchange.is_step:
+            self._journal.judged(exchange)
 
     async def stop(self, exchange: Exchange, watcher: str, evidence: Evidence) -> None:
         """Halts a run for a reason that its history will not show, so it is recorded."""
-        opened, at = exchange.position.opened, exchange.position.at
-        self._ledger.note(opened, f"stop:{at}", Stop(at, watcher, evidence.observation()))
-        finding = exchange.finding = Finding(watcher, Action.HALT, evidence)
-        exchange.action, exchange.halted_at = Action.HALT, at
-        self._journal.intervened(exchange, finding, at)
+        self._note_stop(exchange, watcher, evidence.observation(), time.time())
+        exchange.finding = Finding(watcher, Action.HALT, evidence, since=exchange.at)
+        exchange.action = Action.HALT
+        self._journal.intervened(exchange, exchange.finding)
         self._journal.set_state(exchange, State.HALTED)
         with suppress(StoreError):
-            await self._ledger.save(opened)
+            await self._ledger.save(exchange.position.opened)
 
-    async def accept(self, exchange: Exchange) -> None:
-        """An upstream has taken the key, so its run may be stored. Anyone can make a key up."""
+    def _supervise(self, exchange: Exchange) -> None:
+        opened, policy = exchange.position.opened, exchange.caller.policy
+        approvals = steering.approvals(opened.records) if opened.records else []
+        changes = steering.in_order(steering.each(opened.records, Adjustment))
+        kept, basis = opened.supervisor, (policy, len(changes), opened.lost)
+        if kept is None or opened.basis != basis or kept.approvals != approvals:
+            opened.basis = basis
+            policy = adjusted(policy, changes) if changes else policy
+            kept = Supervisor(policy, self._lapses.watcher_crashed, opened.lost, approvals)
+        exchange.supervisor = opened.supervisor = kept
+        kept.advance(opened.entries)
+
+    def _recall(self, exchange: Exchange) -> Finding | None:
+        """What people have said, which the request does not show."""
+        records = exchange.position.opened.records
+        if stop := steering.standing_stop(records, exchange.supervisor.turn_began):
+            evidence = Stated(stop.observation)
+            return Finding(stop.watcher, Action.HALT, evidence, priority=_FIRST, since=stop.at)
+        if pause := steering.pause_at(records, exchange.at):
+            return Finding(PERSON, Action.ASK, Paused(pause.by), priority=_FIRST)
+        return None
+
+    async def _act(self, exchange: Exchange, findings: list[Finding]) -> None:
+        marked = [replace(one, shadow=exchange.shadows(one)) for one in findings]
+        binding = [one for one in marked if not one.shadow]
+        shadowed = strongest(*(one for one in marked if one.shadow))
+        verdict = strongest(*binding)
+        exchange.finding = verdict or shadowed
+        if shadowed and exchange.is_step:
+            self._journal.intervened(exchange, shadowed)
+        # A nudge arises once, so it is not lost to another nudge, or to a hold that may go on.
+        for one in () if verdict is None or verdict.action is Action.HALT else binding:
+            if one.action is Action.NUDGE and not await self._editor.nudge_about(exchange, one):
+                verdict = None if one is verdict else verdict
+            elif one is not verdict and one.action.strength <= Action.NUDGE.strength:
+                self._journal.intervened(exchange, one)
+        for one in binding:
+            if one.watcher == HoldKind.CHECK_IN and one.action in (Action.NOTIFY, Action.NUDGE):
+                self._holder.show_card(exchange, one)
+        if verdict and exchange.is_step:
+            exchange.action = verdict.action
+            if verdict.action is not Action.ASK:  # A hold is recorded when it opens.
+                self._journal.intervened(exchange, verdict)
+
+    def _carry_out(self, exchange: Exchange, command: Command) -> None:
+        self._mark(exchange, command)
+        if command.order is Order.STOP:
+            words = f"The run was stopped by {command.by}"
+            words += f": {command.message.rstrip('.')}" if command.message else ""
+            self._note_stop(exchange, PERSON, words, command.time)
+
+    async def _deliver(self, exchange: Exchange, command: Command) -> None:
+        if exchange.supervisor.turn_began > command.at and not command.between_turns:
+            self._mark(exchange, command, sent=False)  # The model has answered first.
+            return
+        is_due = exchange.at > command.at or exchange.position.opened.run.state is State.HALTED
+        if is_due and await self._editor.nudge(exchange, command.message or LOOK_AGAIN, command.id):
+            self._mark(exchange, command)
+            finding = Finding(PERSON, Action.NUDGE, Stated(f"Nudged by {command.by}"))
+            self._journal.intervened(exchange, finding, command.id)
+            if exchange.action.strength < Action.NUDGE.strength:
+                exchange.finding, exchange.action = finding, Action.NUDGE
+
+    def _mark(self, exchange: Exchange, command: Command, sent: bool = True) -> None:
+        done = Applied(exchange.at, exchange.position.step, sent)
+        self._ledger.note(exchange.position.opened, f"applied:{command.id}", done)
+
+    def _note_stop(self, exchange: Exchange, watcher: str, words: str, when: float) -> None:
         opened = exchange.position.opened
-        is_needed = exchange.caller.policy.mode is not Mode.OFF or exchange.caller.upstream.has_key
-        if not (is_needed and exchange.is_step):
-            return
-        opened.accepted = self._accepted[exchange.caller.owner] = True
-        self._ledger.touch(opened)
-        if exchange.edits:
-            with suppress(StoreError):
-                await self._ledger.save(opened)
-
-    async def _place(
-        self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint, raw: bytes
-    ) -> Exchange:
-        dialect, link = endpoint.dialect, None
-        if caller.upstream.has_key and dialect.keeps_history:
-            await self._chaining.check_owner(caller, dialect.references(parse(raw)))
-        reading = self._reader.reading(caller.key, caller.policy.automatic_prompts)
-        body, history = self._reader.read(dialect, raw, reading)
-        if dialect.parent(body):
-            raw, history, link = await self._chaining.rebuild(caller, dialect, raw, body, reading)
-        if not (history.entries or history.link):
-            raise Unreadable("the body holds no conversation")
-        if not history.entries:  # Some agents open with their instructions alone.
-            history = extend(history, [Prompt(NOT_IN_REQUEST, "")], reading)
-        name = request.headers.get("x-loopwarden-run", "")
-        arrival = Arrival(
-            caller.owner,
-            caller.name,
-            history.entries,
-            time.time(),
-            name=name and excerpt(name, LONGEST_RUN_NAME, caller.key),
-            retry=request.headers.get("x-stainless-retry-count", "0") != "0",
-            is_step=endpoint.is_step and not dialect.only_compacts(body),
-        )
-        position = await track(self._ledger, arrival)
-        if arrival.is_step and caller.policy.mode is not Mode.OFF:
-            position.opened.accepted |= caller.listed or caller.owner in self._accepted
-        self._ledger.touch(position.opened)
-        supervisor = self._supervisor(position.opened, caller.policy)
-        return Exchange(
-            *(request, caller, dialect, raw, body, history, reading, position, supervisor),
-            link=link,
-            is_step=arrival.is_step,
-        )
-
-    def _supervisor(self, opened: OpenRun, policy: Policy) -> Supervisor:
-        kept = opened.supervisor
-        if kept is None or kept.policy is not policy or kept.lost != opened.lost:
-            kept = opened.supervisor = Supervisor(policy, self._lapses.watcher_crashed, opened.lost)
-        return kept
-
-    def _recall(self, exchange: Exchange) -> None:
-        """Adds what the ledger knows and the request does not show."""
-        self._put_back_edits(exchange)
-        if not exchange.is_step:
-            return
-        nudge = self._journal.open_nudge(exchange)
-        if nudge and exchange.supervisor.calm_at > nudge.at:
-            self._journal.recovered(exchange, nudge)
-        records = exchange.position.opened.records.values()
-        stop = standing_stop(records, exchange.supervisor.turn_began)
-        if stop and exchange.enforced:
-            exchange.finding = Finding(stop.watcher, Action.HALT, Stated(stop.observation))
-            exchange.halted_at = stop.at
-
-    def _put_back_edits(self, exchange: Exchange) -> None:
-        opened = exchange.position.opened
-        edits = {slot: edit for slot, edit in opened.records.items() if isinstance(edit, Edit)}
-        located = locate(edits.values(), exchange.history, exchange.position.trimmed)
-        exchange.edits = []
-        for slot, (edit, entry, place) in zip(edits, located, strict=True):
-            if place and place.last >= 0:
-                exchange.edits.append((edit, place))
-            elif entry is None and exchange.is_step and slot not in opened.dropped:
-                opened.dropped.add(slot)
-                self._metrics.edits_dropped[exchange.caller.name].inc()
-
-    async def _act(self, exchange: Exchange, finding: Finding) -> None:
-        nudges = exchange.enforced and finding.action is Action.NUDGE
-        if (nudges and not await self._nudge(exchange, finding)) or not exchange.is_step:
-            return
-        if exchange.enforced:
-            exchange.action = finding.action
-        at = exchange.halted_at if finding.action is Action.HALT else exchange.position.at
-        self._journal.intervened(exchange, finding, at)
-
-    async def _nudge(self, exchange: Exchange, finding: Finding) -> bool:
-        """A nudge that could not be put back later is not sent at all."""
-        entry, placement = exchange.history.entries[-1], exchange.placement
-        wording = exchange.caller.policy.wording
-        in_result = placement is Placement.RESULT and entry.author is None and bool(entry.attempts)
-        template = wording.firm_nudge if finding.firm else wording.nudge
-        nudge = Nudge(
-            exchange.anchor, render(template, finding.evidence, quote=in_result), placement
-        )
-        try:
-            await self._ledger.record(exchange.position.opened, f"nudge:{entry.link:x}", nudge)
-        except StoreError:
-            return False
-        finally:
-            self._put_back_edits(exchange)
-        return True
-
-    def _state(self, exchange: Exchange) -> State:
-        if exchange.action is Action.HALT:
-            return State.HALTED
-        is_nudged = exchange.enforced and self._journal.open_nudge(exchange)
-        return State.NUDGED if is_nudged else State.RUNNING
+        occasion = when if watcher == PERSON else steering.last_resumed(opened.records)
+        stop = Stop(exchange.at, when, watcher, words)
+        self._ledger.note(opened, f"stop:{exchange.at}:{occasion}", stop)

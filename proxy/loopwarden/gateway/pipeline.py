@@ -17,16 +17,21 @@ from loopwarden.dialects.errors import (
     UpstreamUnreachable,
 )
 from loopwarden.dialects.routes import Endpoint
+from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.callers import Caller, Directory
 from loopwarden.gateway.chaining import Chaining
+from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.forwarding import Forwarder
 from loopwarden.gateway.guard import Guard
 from loopwarden.gateway.halts import Halter
+from loopwarden.gateway.holds import Holder
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.outlet import error_reply
 from loopwarden.gateway.passage import Passage, pass_through
+from loopwarden.gateway.pauses import Pauses
+from loopwarden.gateway.placing import Placer
 from loopwarden.gateway.upstream import BROKEN_BODY, Upstreams
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
@@ -49,12 +54,15 @@ class Gateway:
         self._lapses = lapses
         self._open_requests = 0
         self._upstreams = Upstreams(metrics)
-        journal, chaining = Journal(ledger, metrics), Chaining(Chains(ledger))
-        self._judge = Judge(ledger, chaining, journal, metrics, lapses)
-        asker = Asker(self._judge, journal)
-        self._forwarder = Forwarder(
-            self._judge, asker, Guard(ledger, journal), Halter(ledger, asker, chaining), chaining
-        )
+        self.journal, chaining = Journal(ledger, metrics), Chaining(Chains(ledger))
+        journal, editor = self.journal, Editor(ledger, metrics)
+        self._placer = Placer(ledger, chaining)
+        self._holder = Holder(ledger, journal, metrics)
+        self._judge = Judge(ledger, editor, self._holder, journal, lapses)
+        asker = Asker(self._placer, journal, Accountant(ledger, metrics))
+        pauses = Pauses(ledger, journal, self._holder, self._judge, editor, asker)
+        guard, halter = Guard(ledger, journal, self._judge, pauses), Halter(ledger, asker, chaining)
+        self._forwarder = Forwarder(asker, pauses, guard, halter, chaining)
         self._passage = Passage(chaining)
         self.configure(settings)
 
@@ -65,7 +73,11 @@ class Gateway:
     def application(self) -> web.Application:
         application = web.Application(client_max_size=LARGEST_BODY)
         application.router.add_route("*", "/{path:(?s:.*)}", self.handle)
+        application.on_shutdown.append(self._release_holds)
         return application
+
+    async def _release_holds(self, application: web.Application) -> None:
+        self._holder.closing = True
 
     async def close(self) -> None:
         await self._upstreams.session.close()
@@ -100,7 +112,8 @@ class Gateway:
         raw, dialect = await _read(request), endpoint.dialect
         began = time.monotonic()
         try:
-            exchange = await self._judge.judge(request, caller, endpoint, raw)
+            exchange = await self._placer.place(request, caller, endpoint, raw)
+            await self._judge.judge(exchange)
             body = exchange.outgoing()
         except ProxyError:
             raise

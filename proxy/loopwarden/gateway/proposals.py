@@ -37,6 +37,14 @@ class Proposal:
     readable: bool = True
     complete: bool = True
 
+    @classmethod
+    def of(cls, answer: Answer) -> "Proposal":
+        return cls(end_to_end(answer.response.headers), answer.response.status)
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
     @property
     def raw(self) -> bytes:
         return b"".join(one.raw for one in self.events) if self.whole is None else self.whole
@@ -54,16 +62,17 @@ def restored(dialect: Dialect, raw: bytes) -> Proposal:
     return Proposal(headers, events=events, reply=dialect.assemble(events))
 
 
-async def receive(exchange: Exchange, answer: Answer, outlet: Outlet, hold: HoldBack) -> Proposal:
+async def receive(
+    exchange: Exchange, proposal: Proposal, answer: Answer, outlet: Outlet, hold: HoldBack
+) -> None:
     """Raises `UpstreamUnreachable` if the reply breaks off, or is too large to hold."""
-    proposal = Proposal(end_to_end(answer.response.headers), answer.response.status)
     if not answer.streams(exchange.streamed):
         proposal.whole = await read_whole(answer)
         try:
             proposal.reply = parse(proposal.whole)
         except Unreadable:
             proposal.readable = False
-        return proposal
+        return
     if hold is not HoldBack.EVERYTHING:
         await outlet.open(proposal.headers)
         outlet.splicer.begin(exchange.spent)
@@ -73,7 +82,6 @@ async def receive(exchange: Exchange, answer: Answer, outlet: Outlet, hold: Hold
         except Unreadable as error:
             raise UpstreamUnreachable(f"The upstream's reply was dropped: {error}.") from None
     proposal.reply = exchange.dialect.assemble(proposal.events)
-    return proposal
 
 
 async def deliver(exchange: Exchange, proposal: Proposal, outlet: Outlet) -> web.StreamResponse:
@@ -82,7 +90,7 @@ async def deliver(exchange: Exchange, proposal: Proposal, outlet: Outlet) -> web
         if not proposal.shown:
             outlet.splicer.begin(exchange.spent)
         return await outlet.show(proposal.events[proposal.shown :])
-    if outlet.stream:
+    if outlet.stream is not None:
         return await outlet.fail(UpstreamUnreachable("The upstream did not stream its reply."))
     body, headers = proposal.whole, proposal.headers
     if exchange.spent and proposal.readable:
@@ -120,7 +128,7 @@ async def _receive_events(
             raise Unreadable(f"it is larger than {LARGEST_WHOLE_REPLY >> 20} MiB")
         if passed := take(parser.feed(chunk)):
             await outlet.write(passed)
-        elif holding and outlet.stream and not proposal.complete:
+        elif holding and outlet.stream is not None and not proposal.complete:
             await outlet.keep_alive()
     holding = True
     take(parser.finish())

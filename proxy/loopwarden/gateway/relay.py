@@ -61,12 +61,7 @@ async def relay(
             await response.write(chunk)
             if edges:
                 edges.add(chunk)
-        if (
-            edges
-            and endings
-            and not answer.is_framed
-            and not any(e in edges.tail() for e in endings)
-        ):
+        if edges and endings and not answer.is_framed and not edges.ends_with(endings):
             raise answer.upstream.failure(EOFError())
     except (UpstreamUnreachable, ConnectionError):
         break_off(request)

@@ -21,8 +21,8 @@ from loopwarden.dialects.errors import (
     UpstreamTimedOut,
     UpstreamUnreachable,
 )
-from loopwarden.supervision.tool_rules import matcher
 from loopwarden.telemetry.metrics import Metrics
+from loopwarden.watchers.patterns import matcher
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 LARGEST_HEADER = 65_536

@@ -8,6 +8,9 @@ from loopwarden.supervision.records import Record
 from loopwarden.supervision.runs import Probe, Run, indexed
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.prompts import Author
+from loopwarden.trajectory.transcript import TASK, Passage
+from loopwarden.trajectory.usage import NOTHING, Spend
 
 MOST_ENTRIES = 30_000
 _WEIGHT_OF_A_RUN = 4  # An open run takes about as much memory as this many entries.
@@ -24,13 +27,27 @@ class OpenRun:
     saved: int = 0
     """How many of the run's entries the store has."""
     unsaved: dict[str, Record] = field(default_factory=dict)
+    passages: dict[int, Passage] = field(default_factory=dict)
+    """Transcript that is still to be written, by position."""
+    spend: Spend = NOTHING
     supervisor: Supervisor | None = None
+    basis: object = None
+    """What the supervisor was made from."""
     dropped: set[str] = field(default_factory=set)
     """The slots of the edits that have been counted as dropped."""
 
     @property
     def lost(self) -> int:
         return self.run.length - len(self.entries)
+
+    def add_passages(self, passages: Sequence[Passage | None], at: int) -> None:
+        """They belong to the entries that end at `at`."""
+        for position, passage in enumerate(passages, at - len(passages)):
+            if passage is None:
+                continue
+            self.passages[position] = passage
+            if passage.text and self.entries[position - self.lost].author is Author.PERSON:
+                self.passages.setdefault(TASK, passage)
 
 
 class RunCache:

@@ -3,16 +3,20 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
-from loopwarden.config.settings import LedgerSettings
+from msgspec.structs import replace
+
+from loopwarden.config.settings import Settings, TranscriptSettings
 from loopwarden.ledger.cache import OpenRun, RunCache
-from loopwarden.ledger.store import Change, Store, StoreError, UnknownFormat
-from loopwarden.supervision.records import Link, Record
+from loopwarden.ledger.store import Batch, Change, Store, StoreError, UnknownFormat, day_account
+from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Filed, Probe
 from loopwarden.telemetry.logs import Lapses, log, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.usage import NOTHING, Spend
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -29,14 +33,19 @@ MOST_UNSAVED_RUNS = 10_000
 class Ledger:
     def __init__(self, store: Store, metrics: Metrics, lapses: Lapses) -> None:
         self.store = store
-        self.settings = LedgerSettings()
+        self.settings = Settings()
         self.cache = RunCache()
         self._metrics = metrics
         self._lapses = lapses
         self._dirty: dict[str, OpenRun] = {}
         self._links: dict[tuple[str, str], Link] = {}
+        self._spent: dict[str, Spend] = {}
         self._writing = asyncio.Lock()
         self._fault: str | None = None
+
+    @property
+    def transcripts(self) -> TranscriptSettings:
+        return self.settings.transcripts
 
     async def open(self) -> None:
         """Raises `UnknownFormat`. A store that is merely down is logged, and tried again later."""
@@ -51,7 +60,7 @@ class Ledger:
         while True:
             await asyncio.sleep(RETRY_S if self._fault else WRITE_BEHIND_S)
             try:
-                if self._dirty or self._fault:
+                if self._dirty or self._spent or self._fault:
                     await self._flush()
                     self._recovered()
                 if time.time() - pruned > PRUNE_S:
@@ -86,6 +95,18 @@ class Ledger:
         filed = await self.attempt(lambda: self.store.find(probe))
         return [self._merge(one) for one in filed]
 
+    async def open_run(self, run_id: str) -> OpenRun | None:
+        """Whoever owns it. For people, not for requests."""
+        filed = await self.attempt(lambda: self.store.get(run_id))
+        opened = self._merge(filed) if filed else self.cache.get(run_id)
+        return opened if opened and opened.accepted else None
+
+    async def reread(self, opened: OpenRun) -> None:
+        """Adds the records that others have written, even if the cache has let this run go."""
+        if self.store.shared or self.cache.get(opened.run.id) is not opened:
+            filed = await self.attempt(lambda: self.store.get(opened.run.id))
+            opened.records.update(filed.records if filed else ())
+
     async def load_entries(self, opened: OpenRun) -> None:
         """Fetches those of a run's entries that no request shows any more."""
         stored = await self.attempt(lambda: self.store.entries(opened.run.id))
@@ -98,6 +119,36 @@ class Ledger:
         """Has a run's changes written behind."""
         if opened.accepted and len(self._dirty) < MOST_UNSAVED_RUNS:
             self._dirty[opened.run.id] = opened
+
+    def update(self, opened: OpenRun, **fields: object) -> None:
+        """Changes what describes a run, and not what it is found by."""
+        opened.run = replace(opened.run, **fields)
+        self.touch(opened)
+
+    def spend(self, opened: OpenRun, spend: Spend) -> None:
+        """Adds to the accounts of the run and of its key's day."""
+        opened.spend += spend
+        if opened.accepted and len(self._spent) < 2 * MOST_UNSAVED_RUNS:
+            for account in (opened.run.id, day_account(opened.run.owner, time.time())):
+                self._spent[account] = self._spent.get(account, NOTHING) + spend
+
+    async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
+        """Returns the first decision, which is the one that counts."""
+        first = await self.record(opened, f"decision:{hold.id}", decision)
+        if first is decision:
+            by = "person" if decision.by else "timeout"
+            self._metrics.decisions[opened.run.key, decision.outcome, by].inc()
+        return first
+
+    async def time_out(self, opened: OpenRun, hold: Hold) -> Decision:
+        timeout = Decision(hold.id, time.time(), hold.on_timeout)
+        with suppress(StoreError):
+            return await self.decide(opened, hold, timeout)
+        return timeout
+
+    async def flush(self) -> None:
+        """Writes now what would have been written behind, so that a person reads the latest."""
+        await self.attempt(self._flush)
 
     def note(self, opened: OpenRun, slot: str, record: Record) -> bool:
         """Files a record, written behind. Returns whether the slot was empty."""
@@ -149,6 +200,10 @@ class Ledger:
         run = opened.run
         if filed.run.length > run.length:  # Another replica has taken it further.
             run, opened.entries, opened.saved = filed.run, (), filed.run.length
+        elif self.store.shared and filed.run.length == run.length and run.id not in self._dirty:
+            run = filed.run
+        if self.store.shared or opened.spend is NOTHING:
+            opened.spend = filed.spend + self._spent.get(run.id, NOTHING)
         opened.accepted = True
         opened.records.update(filed.records)
         self.cache.put(opened, run)
@@ -158,16 +213,21 @@ class Ledger:
         async with self._writing:
             batch, self._dirty = self._dirty, {}
             links, self._links = self._links, {}
-            if not (batch or links or self._fault):
+            spent, self._spent = self._spent, {}
+            if not (batch or links or spent or self._fault):
                 return  # The flush before this one has taken them along.
             changes = [_change(opened) for opened in batch.values()]
             try:
-                taken = await self.store.write(changes, links)
+                taken = await self.store.write(Batch(changes, links, spent, self.settings))
             except BaseException:
                 self._dirty = batch | self._dirty
+                for account, spend in spent.items():
+                    self._spent[account] = self._spent.get(account, NOTHING) + spend
                 raise
             for opened, change in zip(batch.values(), changes, strict=True):
                 opened.saved = max(opened.saved, change.run.length)
+                for position in change.passages:
+                    opened.passages.pop(position, None)
                 for slot, record in change.records.items():
                     opened.unsaved.pop(slot, None)
                     opened.records[slot] = taken.get((change.run.id, slot), record)
@@ -191,4 +251,4 @@ class Ledger:
 def _change(opened: OpenRun) -> Change:
     start = max(opened.saved, opened.lost)
     entries = opened.entries[start - opened.lost :]
-    return Change(opened.run, start, entries, dict(opened.unsaved))
+    return Change(opened.run, start, entries, dict(opened.unsaved), dict(opened.passages))

@@ -27,6 +27,17 @@ MIGRATIONS = (
         link INTEGER, body BLOB NOT NULL, PRIMARY KEY (run, slot)
     );
     CREATE INDEX edits_by_link ON records (link) WHERE link IS NOT NULL;
+    CREATE TABLE passages (
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, at INTEGER NOT NULL,
+        written REAL NOT NULL, body BLOB NOT NULL, PRIMARY KEY (run, at)
+    );
+    CREATE INDEX passages_by_age ON passages (written);
+    CREATE TABLE open_holds (
+        id TEXT PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE
+    );
+    CREATE TABLE accounts (
+        id TEXT PRIMARY KEY, written REAL NOT NULL, body BLOB NOT NULL
+    ) WITHOUT ROWID;
     CREATE TABLE links (id TEXT PRIMARY KEY, written REAL NOT NULL, body BLOB NOT NULL);
     CREATE INDEX links_by_age ON links (written);
     """,

@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from hashlib import sha256
 from typing import ClassVar
 
 from msgspec import msgpack
 
-from loopwarden.config.settings import LedgerSettings
+from loopwarden.config.settings import Settings
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Filed, Probe, Run
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.text import encode
+from loopwarden.trajectory.transcript import Passage
+from loopwarden.trajectory.usage import Spend
 
 FORMAT = 1
 """Raise this, and add a migration, when a released ledger would no longer be read rightly."""
@@ -23,6 +26,8 @@ MOST_CANDIDATES = 32
 pack = msgpack.Encoder().encode
 unpack_run = msgpack.Decoder(Run).decode
 unpack_entry = msgpack.Decoder(Entry).decode
+unpack_passage = msgpack.Decoder(Passage).decode
+unpack_spend = msgpack.Decoder(Spend).decode
 unpack_link = msgpack.Decoder(Link).decode
 unpack_record = msgpack.Decoder(Record).decode
 
@@ -47,6 +52,18 @@ class Change:
     """The position in the run of the first of `entries`."""
     entries: Sequence[Entry]
     records: Mapping[str, Record]
+    passages: Mapping[int, Passage]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """What is written at once."""
+
+    changes: Sequence[Change]
+    links: Links
+    spent: Mapping[str, Spend]
+    """To be added to each account: a run's id, or the name from `day_account`."""
+    settings: Settings
 
 
 class Store(ABC):
@@ -72,14 +89,36 @@ class Store(ABC):
         """A run's entries, by position."""
 
     @abstractmethod
+    async def get(self, run_id: str) -> Filed | None:
+        """Whoever owns it."""
+
+    @abstractmethod
+    async def latest(self, before: float, count: int) -> list[Run]:
+        """The runs whose last request came before that time, the latest first."""
+
+    @abstractmethod
+    async def held_runs(self) -> list[str]:
+        """The ids of the runs that have a hold with no decision."""
+
+    @abstractmethod
+    async def passages(self, run_id: str) -> dict[int, Passage]:
+        """A run's transcript, by position."""
+
+    @abstractmethod
+    async def tasks(self, run_ids: Sequence[str]) -> dict[str, str]: ...
+
+    @abstractmethod
+    async def spend(self, accounts: Sequence[str]) -> dict[str, Spend]: ...
+
+    @abstractmethod
     async def link(self, owner: str, name: str) -> Link | None: ...
 
     @abstractmethod
-    async def write(self, changes: Sequence[Change], links: Links) -> dict[tuple[str, str], Record]:
+    async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
         """Returns, by run and slot, the records that were there first and have stayed."""
 
     @abstractmethod
-    async def prune(self, settings: LedgerSettings, now: float) -> None:
+    async def prune(self, settings: Settings, now: float) -> None:
         """Drops what is too old, or too much."""
 
     @abstractmethod
@@ -89,3 +128,8 @@ class Store(ABC):
 def link_id(owner: str, name: str) -> str:
     """Of a fixed length and alphabet, whatever a client has sent."""
     return sha256(encode(f"{owner} {name}")).hexdigest()[:32]
+
+
+def day_account(owner: str, now: float) -> str:
+    """What one key spends on one day, in UTC."""
+    return f"{datetime.fromtimestamp(now, UTC):%F}:{owner}"

@@ -52,6 +52,8 @@ class Position:
     step: int
     trimmed: int
     """How many of the run's steps the request no longer holds."""
+    gained: int
+    """How many entries the request has added. None, if it is a resend."""
 
 
 async def track(ledger: Ledger, arrival: Arrival) -> Position:
@@ -122,7 +124,7 @@ def _begin(arrival: Arrival, inherited: dict[str, Record]) -> tuple[OpenRun, Mat
 def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) -> Position:
     entries = arrival.entries
     if not arrival.is_step:
-        opened = OpenRun(opened.run, dict(opened.records), opened.entries)
+        opened = OpenRun(opened.run, dict(opened.records), opened.entries, spend=opened.spend)
     run, gained = runs.advanced(match, entries, arrival.now)
     if run.rejoined:
         opened.entries = (*(opened.entries or entries[: match.known]), *gained)[-run.length :]
@@ -131,4 +133,4 @@ def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) ->
     if arrival.is_step:
         ledger.cache.put(opened, run)
     opened.run = run
-    return Position(opened, run.length, run.steps, match.trimmed(entries))
+    return Position(opened, run.length, run.steps, match.trimmed(entries), len(gained))

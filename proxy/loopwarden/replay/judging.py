@@ -83,9 +83,8 @@ class Replayer:
                 proposed = calls.get(place.first, ())
                 finding = strongest(finding, *vet(proposed, supervisor, self._reading))
             if finding:
-                halts = finding.action is Action.HALT
-                again = halts and supervisor.halted_at == halted_at
-                halted_at = supervisor.halted_at if halts else 0
+                again = finding.action is Action.HALT and finding.since == halted_at
+                halted_at = finding.since if finding.action is Action.HALT else 0
                 verdicts.append(Verdict(entry.step, finding, again))
         return Report(history.steps, verdicts)
 

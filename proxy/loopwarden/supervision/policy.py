@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, create_model, field_validator
 
+from loopwarden.supervision.holding import BreakpointSettings, HoldSettings
 from loopwarden.supervision.tool_rules import ToolSettings
 from loopwarden.supervision.wording import Wording
 from loopwarden.watchers.base import Action, Section, WatcherSettings
@@ -26,7 +27,7 @@ class EscalationSettings(Section, frozen=True):
     halt_after: int = Field(
         default=3, ge=1, description="Stalled steps from the firmer nudge to the last resort."
     )
-    last_resort: Literal["halt", "notify"] = Field(
+    last_resort: Literal["halt", "ask", "notify"] = Field(
         default="halt", description="What happens when both nudges have changed nothing."
     )
 
@@ -67,6 +68,8 @@ class Policy(Section, frozen=True):
     watchers: Watchers = Field(default_factory=Watchers)
     escalation: EscalationSettings = Field(default_factory=EscalationSettings)
     halt: HaltSettings = Field(default_factory=HaltSettings)
+    holds: HoldSettings = Field(default_factory=HoldSettings)
+    breakpoints: BreakpointSettings = Field(default_factory=BreakpointSettings)
     veto_retries: int = Field(
         default=3, ge=0, le=10, description="How often a vetoed model is asked again before a halt."
     )

@@ -4,12 +4,16 @@ Each record has a *slot*, unique in its run, and the first record written to a s
 what makes asking twice change nothing. `at` is how many entries the run had at the time.
 """
 
-from collections.abc import Iterable
+from enum import StrEnum
 
 from msgspec import Struct
 
-from loopwarden.trajectory.edits import Edit
+from loopwarden.trajectory.edits import Anchor, Edit
+from loopwarden.trajectory.transcript import ShownCall
 from loopwarden.watchers.base import Action
+
+PERSON = "person"
+"""The name under which commands appear among the watchers."""
 
 
 class Intervention(Struct, frozen=True, tag="intervention"):
@@ -30,9 +34,10 @@ class Recovery(Struct, frozen=True, tag="recovery"):
 
 
 class Stop(Struct, frozen=True, tag="stop"):
-    """A halt that the trajectory alone would not give. It holds until a person speaks."""
+    """A halt that the trajectory alone would not give."""
 
     at: int
+    time: float
     watcher: str
     observation: str
 
@@ -41,7 +46,120 @@ class WrapUp(Struct, frozen=True, tag="wrap_up"):
     text: str
 
 
-Record = Edit | Intervention | Recovery | Stop | WrapUp
+class HoldKind(StrEnum):
+    STALL = "stall"
+    BUDGET = "budget"
+    CHECK_IN = "check_in"
+    PAUSE = "pause"
+    BREAKPOINT = "breakpoint"
+    TOOL = "tool"
+
+
+class Outcome(StrEnum):
+    CONTINUE = "continue"
+    NUDGE = "nudge"
+    STOP = "stop"
+    CLOSED = "closed"
+    """The run has moved on, and there is nothing left to decide."""
+
+
+class Hold(Struct, frozen=True, tag="hold", omit_defaults=True):
+    id: str
+    at: int
+    step: int
+    time: float
+    kind: HoldKind
+    watcher: str
+    reason: str
+    observation: str
+    """The reason, with no tool's words in it."""
+    nudge: str
+    """What the model is told if a person nudges with no words of their own."""
+    anchor: Anchor
+    deadline: float
+    on_timeout: Outcome
+    waits: bool = True
+    """False for the card of a check-in that has let its request go on."""
+    turn_began: int = 0
+    turn_started: float = 0
+    calls: int = 0
+    last_tools: tuple[str, ...] = ()
+    shown: tuple[ShownCall, ...] = ()
+    """The latest step's calls and results, or the calls that wait for approval."""
+    proposal: bytes = b""
+    """The reply whose calls wait for approval, as the upstream sent it."""
+
+
+class Decision(Struct, frozen=True, tag="decision"):
+    hold: str
+    time: float
+    outcome: Outcome
+    by: str = ""
+    """The name of a person's token. Empty for a timeout, or where the run has moved on."""
+    message: str = ""
+
+
+class PreviewAsked(Struct, frozen=True, tag="preview_asked"):
+    """Only the held request has the client's key, so it is that request which asks the model."""
+
+    by: str
+
+
+class Preview(Struct, frozen=True, tag="preview"):
+    raw: bytes = b""
+    text: str = ""
+    calls: tuple[ShownCall, ...] = ()
+    error: str = ""
+
+
+class Order(StrEnum):
+    NUDGE = "nudge"
+    PAUSE = "pause"
+    STOP = "stop"
+    RESUME = "resume"
+
+
+class Command(Struct, frozen=True, tag="command"):
+    id: str
+    at: int
+    time: float
+    order: Order
+    by: str
+    message: str = ""
+    between_turns: bool = False
+    """The model had already answered, so it is meant for the next turn."""
+
+
+class Applied(Struct, frozen=True, tag="applied"):
+    at: int
+    step: int
+    sent: bool = True
+
+
+class Adjustment(Struct, frozen=True, tag="adjustment"):
+    """Settings for this run alone, as JSON to lay over its policy."""
+
+    at: int
+    time: float
+    by: str
+    layer: bytes
+    watchers: tuple[str, ...] = ()
+
+
+Record = (
+    Edit
+    | Intervention
+    | Recovery
+    | Stop
+    | WrapUp
+    | Hold
+    | Decision
+    | PreviewAsked
+    | Preview
+    | Command
+    | Applied
+    | Adjustment
+)
 
 
 class Link(Struct, frozen=True, omit_defaults=True):
@@ -62,7 +180,3 @@ class Link(Struct, frozen=True, omit_defaults=True):
     """The input of a request that we refused, for a next one that does not repeat it."""
     taken: bytes = b""
     """Input that a conversation took in for a vetoed reply, and must not be given twice."""
-
-
-def standing_stop(records: Iterable[Record], turn_began: int) -> Stop | None:
-    return next((one for one in records if isinstance(one, Stop) and one.at >= turn_began), None)

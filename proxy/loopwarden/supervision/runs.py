@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from loopwarden.supervision.records import Record
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.prompts import Author
+from loopwarden.trajectory.usage import NOTHING, Spend
 
 LOOK_BACK = 8
 """How many entries a request may be ahead of what we know of its run."""
@@ -29,7 +30,9 @@ RESEND_WINDOW = 1800.0
 class State(StrEnum):
     RUNNING = "running"
     NUDGED = "nudged"
+    HELD = "held"
     HALTED = "halted"
+    ANSWERED = "answered"
 
 
 class Run(Struct, frozen=True, omit_defaults=True):
@@ -57,6 +60,9 @@ class Run(Struct, frozen=True, omit_defaults=True):
     rejoined: bool = False
     """Whether its requests have stopped showing all of its entries."""
     state: State = State.RUNNING
+    watchers: tuple[str, ...] = ()
+    """Those that have had a finding."""
+    turn_started: float = 0
 
     @property
     def tip_mark(self) -> int:
@@ -76,6 +82,7 @@ class Filed:
 
     run: Run
     records: dict[str, Record] = field(default_factory=dict)
+    spend: Spend = NOTHING
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,9 +164,14 @@ def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, S
         tip_part=entries[-1].part,
         opening=run.opening or _opening(entries),
         head=run.head or _head(entries),
+        turn_started=now if begins_turn(gained) or not run.length else run.turn_started,
         rejoined=run.rejoined or not found.exact,
     )
     return run, gained
+
+
+def begins_turn(entries: Sequence[Entry]) -> bool:
+    return any(entry.author is Author.PERSON for entry in entries)
 
 
 def _latest(entries: Sequence[Entry]) -> Iterable[tuple[int, Entry]]:

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from fnmatch import translate
 from functools import cached_property
 from typing import Any
 
@@ -13,23 +12,10 @@ from pydantic import Field, model_validator
 from loopwarden.trajectory.messages import Call
 from loopwarden.watchers.base import Section
 from loopwarden.watchers.evidence import Evidence, named
+from loopwarden.watchers.patterns import tool_matcher
 
 TOOLS = "tools"
 """The name under which tool rules appear among the watchers."""
-
-
-def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a name matches any of these shell-style patterns."""
-    if not patterns:
-        return lambda name: False
-    pattern = re.compile("|".join(map(translate, patterns)))
-    return lambda name: pattern.match(name) is not None
-
-
-def tool_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """A tool in a namespace matches as `namespace.name` and as `name`."""
-    matches = matcher(patterns)
-    return (lambda tool: matches(tool) or matches(tool.rpartition(".")[2])) if patterns else matches
 
 
 class Rule(Section, frozen=True):
@@ -100,13 +86,13 @@ def _texts(value: object, *, joined: bool) -> Iterator[str]:
 @dataclass(frozen=True, slots=True)
 class Denied(Evidence):
     tool: str
-    message: str
+    guidance: str
 
     def observation(self) -> str:
         return f"This call of {named(self.tool)} is not allowed by the policy"
 
     def remedy(self) -> str:
-        return self.message
+        return self.guidance
 
 
 class ToolSettings(Section, frozen=True):
@@ -121,6 +107,9 @@ class ToolSettings(Section, frozen=True):
     )
     deny: tuple[Rule, ...] = Field(
         default=(), description="A call that matches any of these is vetoed, even if allowed."
+    )
+    ask: tuple[Rule, ...] = Field(
+        default=(), description="A call that matches any of these waits for a person's approval."
     )
     message: str = Field(
         default="", description="What the model is told, where no rule has a message of its own."
@@ -140,7 +129,10 @@ class ToolSettings(Section, frozen=True):
 
     @property
     def has_rules(self) -> bool:
-        return bool(self.deny) or self.allow is not None
+        return bool(self.deny or self.ask) or self.allow is not None
+
+    def asks_about(self, call: Call) -> bool:
+        return any(rule.covers(call, to_deny=True) for rule in self.ask)
 
     def refusal(self, call: Call, tool: str) -> Denied | None:
         """`tool` is the call's name as it may be shown."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopwarden.watchers.base import Action
+from loopwarden.watchers.base import Action, WatcherSettings
 from loopwarden.watchers.evidence import Evidence
 
 
@@ -14,10 +14,19 @@ class Finding:
     priority: int = 0
     firm: bool = False
     """Whether this is the second nudge."""
+    since: int = 0
+    """How many entries the run had when it arose."""
+    shadow: bool = False
+    """It is recorded, and not acted on."""
 
     @property
     def reason(self) -> str:
         return self.evidence.sentence()
+
+
+def finding_of(watcher: str, settings: WatcherSettings, evidence: Evidence) -> Finding:
+    action = Action.NUDGE if evidence.is_warning else Action(settings.action)
+    return Finding(watcher, action, evidence, settings.priority)
 
 
 def strongest(*findings: Finding | None) -> Finding | None:

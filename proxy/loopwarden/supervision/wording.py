@@ -1,26 +1,12 @@
 """The words of a nudge and of a halt."""
 
-import re
-
 from pydantic import Field, field_validator
 
+from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.messages import signed
 from loopwarden.watchers.base import Section
 from loopwarden.watchers.evidence import Evidence
-
-_PLACEHOLDER = re.compile(r"\{(\w+)\}")
-
-
-def check_placeholders(template: str, *allowed: str) -> str:
-    for name in _PLACEHOLDER.findall(template):
-        if name not in allowed:
-            choices = " or ".join(f"{{{choice}}}" for choice in allowed)
-            raise ValueError(f"{{{name}}} is not a placeholder; use {choices}")
-    return template
-
-
-def fill(template: str, **values: object) -> str:
-    return _PLACEHOLDER.sub(lambda name: str(values.get(name[1], name[0])), template)
+from loopwarden.watchers.patterns import check_placeholders, fill
 
 
 class Wording(Section, frozen=True):
@@ -63,3 +49,8 @@ def render(template: str, evidence: Evidence, *, quote: bool) -> str:
     advice = evidence.advice()
     template = template if advice else template.replace(" {advice}", "")
     return signed(fill(template, evidence=evidence.sentence(quote=quote), advice=advice))
+
+
+def nudge_for(finding: Finding, wording: Wording, *, quote: bool) -> str:
+    template = wording.firm_nudge if finding.firm else wording.nudge
+    return signed(finding.evidence.message() or render(template, finding.evidence, quote=quote))

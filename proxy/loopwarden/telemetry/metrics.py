@@ -80,6 +80,18 @@ class Metrics:
         self.recoveries = self._counter(
             "recoveries", "Runs that changed course after a nudge.", "key", "watcher", "mode"
         )
+        self.decisions = self._counter(
+            "decisions", "Holds decided, by a `person` or a `timeout`.", "key", "outcome", "by"
+        )
+        self.open_holds = Family(
+            Gauge(
+                "open_holds",
+                "Requests that wait for a person.",
+                ["key"],
+                NAMESPACE,
+                registry=self.registry,
+            )
+        )
         self.tokens = self._counter(
             "tokens", "Tokens as upstreams report them. `input` includes `cached`.", "key", "kind"
         )

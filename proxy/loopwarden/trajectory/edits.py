@@ -39,6 +39,8 @@ class Veto(Struct, frozen=True, tag="veto"):
     exchange: bytes
     shown: bytes
     """What had already been streamed. The client keeps that as the start of the next reply."""
+    dialect: str = ""
+    """The same opening in another dialect is the same run, but cannot take this JSON."""
 
 
 class Rewrite(Struct, frozen=True, tag="rewrite"):

@@ -58,3 +58,5 @@ class Step(Struct, frozen=True, gc=False):
     """Set where the reply took no action, and no person answered it."""
     cut_off: bool = False
     """The framework says that the reply ran into the output limit."""
+    attempts: tuple[Attempt, ...] = ()
+    """Every call that it made, copies included."""

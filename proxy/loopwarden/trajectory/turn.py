@@ -68,7 +68,7 @@ class Turn:
             self._remember(number, one)
         progressed = any(one.novelty in _PROGRESS for one in seen)
         self._progressed = number if progressed else self._progressed
-        return Step(number, seen, progressed)
+        return Step(number, seen, progressed, attempts=entry.attempts)
 
     def spoke(self, number: int, speech: Speech, cut_off: bool) -> Step:
         # A reply that is cut off and begins afresh ends somewhere else each time.

@@ -1,12 +1,47 @@
 """What a model's replies have used."""
 
+from operator import add, sub
+
 from msgspec import Struct
+from msgspec.structs import astuple
 
 
-class Usage(Struct, frozen=True, omit_defaults=True):
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     """Tokens as an upstream reports them. `input` includes those read from or put in its cache."""
 
     input: int = 0
     output: int = 0
     cached: int = 0
     cache_written: int = 0
+
+
+class Spend(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Sums, which any number of replicas can add to."""
+
+    requests: int = 0
+    tool_calls: int = 0
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    usd: float = 0.0
+    seconds: float = 0.0
+    """Spent waiting for the model."""
+    unpriced: int = 0
+    """Requests to a model with no known price, of which `usd` says nothing."""
+    estimated: int = 0
+    """Requests whose upstream reported no usage."""
+    review_tokens: int = 0
+    review_usd: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(*map(add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "Spend") -> "Spend":
+        return Spend(*map(sub, astuple(self), astuple(other)))
+
+
+NOTHING = Spend()

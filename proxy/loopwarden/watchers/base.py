@@ -41,7 +41,7 @@ class Section(BaseModel, extra="forbid", frozen=True, defer_build=True):
 
 class WatcherSettings(Section, frozen=True):
     enabled: bool = Field(default=True, description="Whether the watcher runs.")
-    action: Literal["notify", "nudge", "halt"] = Field(
+    action: Literal["notify", "nudge", "ask", "halt"] = Field(
         default="nudge",
         description="What a finding does. A nudge that changes nothing escalates.",
     )
@@ -59,10 +59,14 @@ S = TypeVar("S", bound=WatcherSettings)
 
 
 class Watcher(ABC, Generic[S]):
-    """Made afresh for each turn, and shown each of its steps once, in order."""
+    """Shown each step once, in order."""
 
     Settings: ClassVar[type[WatcherSettings]]
     on_by_default: ClassVar[bool] = True
+    finds_stalls: ClassVar[bool] = True
+    """If so, it is made afresh for each turn, and its nudges escalate. If not, it watches a limit:
+    it lasts for the whole run, and is told of turns and approvals.
+    """
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
@@ -74,3 +78,15 @@ class Watcher(ABC, Generic[S]):
     def vet(self, proposed: Attempt, copies: int) -> Evidence | None:
         """Evidence against a call that has not run. `copies` of it come earlier in its reply."""
         return None
+
+    def begin_turn(self) -> Evidence | None:
+        """A person has spoken. Returns evidence if a limit is spent even so."""
+        return None
+
+    def approved(self) -> None:
+        """A person has let the run go on."""
+        return
+
+    def adjusted(self) -> None:
+        """A person has changed this watcher's settings, here."""
+        return

@@ -11,7 +11,7 @@ from loopwarden.watchers.evidence import Evidence
 
 
 class BudgetSettings(WatcherSettings, frozen=True):
-    action: Literal["notify", "nudge", "halt"] = Field(
+    action: Literal["notify", "nudge", "ask", "halt"] = Field(
         default="halt", description="What a spent budget does."
     )
     rounds: int = Field(default=1000, ge=1, description="Rounds allowed in one turn.")
@@ -30,10 +30,16 @@ class Spent(Evidence):
 
 class Budget(Watcher[BudgetSettings]):
     Settings = BudgetSettings
+    finds_stalls = False
 
     def __init__(self, settings: BudgetSettings) -> None:
         super().__init__(settings)
         self._rounds = 0
+
+    def begin_turn(self) -> None:
+        self._rounds = 0
+
+    approved = begin_turn
 
     def see(self, step: Step) -> Evidence | None:
         self._rounds += 1

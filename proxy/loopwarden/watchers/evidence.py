@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from loopwarden.trajectory.entries import Failure
 from loopwarden.trajectory.failures import Cause
@@ -24,6 +25,13 @@ _REMEDIES = {
 class Evidence(ABC):
     """`failure` is the last error, where there was one. It alone holds a tool's words."""
 
+    is_momentary: ClassVar[bool] = False
+    """It marks a moment, and so is news each time, where a stall is news only as it begins."""
+    is_warning: ClassVar[bool] = False
+    """It is a nudge, whatever its watcher's action."""
+    is_untrusted: ClassVar[bool] = False
+    """Its words may come from a tool, by way of a model. They never get a developer's authority."""
+
     failure: Failure | None = None
 
     @abstractmethod
@@ -32,6 +40,10 @@ class Evidence(ABC):
 
     def remedy(self) -> str:
         """What would help, where no error says so."""
+        return ""
+
+    def message(self) -> str:
+        """The whole nudge, where the policy's wording for a stall would not fit."""
         return ""
 
     def sentence(self, *, quote: bool = True) -> str:

@@ -15,7 +15,7 @@ from loopwarden.watchers.evidence import Evidence, named
 
 
 class RepeatSettings(WatcherSettings, frozen=True):
-    action: Literal["notify", "nudge", "veto", "halt"] = Field(  # type: ignore[assignment]
+    action: Literal["notify", "nudge", "veto", "ask", "halt"] = Field(  # type: ignore[assignment]
         default="nudge",
         description="What a finding does. `veto` refuses the `times`th call before it runs.",
     )
@@ -71,11 +71,13 @@ class Repeat(Watcher[RepeatSettings]):
     def __init__(self, settings: RepeatSettings) -> None:
         super().__init__(settings)
         self._counts: Counter[int] = Counter()
+        self._pairs: Counter[tuple[int, int]] = Counter()
         self._failures = min(settings.failures, settings.times)
 
     def see(self, step: Step) -> Evidence | None:
         if step.progressed and not self.settings.plain:
             self._counts.clear()
+            self._pairs.clear()
         count = self._count_plainly if self.settings.plain else self._count
         found = [evidence for seen in step.seen if (evidence := count(seen))]
         return found[0] if found else None
@@ -86,11 +88,10 @@ class Repeat(Watcher[RepeatSettings]):
 
     def _count(self, seen: Seen) -> Evidence | None:
         call, result = seen.attempt.call, seen.attempt.result
-        if seen.novelty is not Novelty.REPEAT or result is None:
-            if seen.times == 1 and seen.novelty not in (Novelty.UNKNOWN, Novelty.EXEMPT):
-                self._counts[call] = 1
+        if result is None or seen.novelty in (Novelty.WAITING, Novelty.UNKNOWN, Novelty.EXEMPT):
             return None
-        times = self._counts[call] = self._counts[call] + 1
+        pair = call, result.fingerprint
+        times = self._counts[call] = self._pairs[pair] = self._pairs[pair] + 1
         is_hopeless = result.failure and result.failure.cause not in PASSING
         if times < (self._failures if is_hopeless else self.settings.times):
             return None

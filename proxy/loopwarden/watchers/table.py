@@ -4,6 +4,7 @@ from typing import Any
 
 from loopwarden.watchers.base import Watcher
 from loopwarden.watchers.budget import Budget
+from loopwarden.watchers.check_in import CheckIn
 from loopwarden.watchers.duplicates import Duplicates
 from loopwarden.watchers.error_streak import ErrorStreak
 from loopwarden.watchers.failed_rounds import FailedRounds
@@ -19,4 +20,9 @@ WATCHERS: dict[str, type[Watcher[Any]]] = {
     "no_progress": NoProgress,
     "failed_rounds": FailedRounds,
     "budget": Budget,
+    "check_in": CheckIn,
 }
+
+
+def finds_stalls(name: str) -> bool:
+    return name in WATCHERS and WATCHERS[name].finds_stalls

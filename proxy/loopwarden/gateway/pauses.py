@@ -1,0 +1,166 @@
+"""What a hold means for its request: before the model is asked, and before a call may run."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from loopwarden.dialects.bodies import parse
+from loopwarden.dialects.errors import ProxyError
+from loopwarden.gateway.asking import Asker
+from loopwarden.gateway.editor import Editor
+from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.holds import Holder
+from loopwarden.gateway.journal import Journal
+from loopwarden.gateway.judge import Judge
+from loopwarden.gateway.outlet import Outlet
+from loopwarden.gateway.proposals import HoldBack, Proposal, restored
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import StoreError
+from loopwarden.supervision import holding, steering
+from loopwarden.supervision.records import Decision, Hold, HoldKind, Outcome, Preview
+from loopwarden.supervision.tool_rules import TOOLS, Denied
+from loopwarden.supervision.verdict import Finding
+from loopwarden.trajectory.messages import Call, Output, Prompt, Reply
+from loopwarden.trajectory.transcript import ShownCall, shortened
+from loopwarden.watchers.base import Action
+from loopwarden.watchers.evidence import Stated
+
+LONGEST_SHOWN = 100_000
+"""Of a result or of a call's arguments, on a card."""
+
+
+class Pauses:
+    def __init__(
+        self,
+        ledger: Ledger,
+        journal: Journal,
+        holder: Holder,
+        judge: Judge,
+        editor: Editor,
+        asker: Asker,
+    ) -> None:
+        self._ledger = ledger
+        self._journal = journal
+        self._holder = holder
+        self._judge = judge
+        self._editor = editor
+        self._asker = asker
+
+    async def before_asking(self, exchange: Exchange, outlet: Outlet) -> Proposal | None:
+        """Waits if the verdict is to ask. Returns a previewed reply that was let through."""
+        records = exchange.position.opened.records
+        holds = (one for one in steering.each(records, Hold) if one.at == exchange.at and one.waits)
+        hold = next((one for one in holds if one.kind is not HoldKind.TOOL), None)
+        finding = exchange.finding if exchange.action is Action.ASK else None
+        if finding and hold is None:
+            hold = replace(self._holder.draft(exchange, finding), shown=self._latest(exchange))
+        if hold is None or exchange.action is Action.HALT:
+            return None
+        if not finding and steering.is_resumed_at(records, exchange.at):
+            return None
+        finding = finding or Finding(hold.watcher, Action.ASK, Stated(hold.observation))
+        exchange.finding, exchange.action, held = finding, Action.ASK, hold
+        decision = await self._holder.wait(
+            exchange, outlet, hold, finding, lambda: self._preview(exchange, outlet, held)
+        )
+        self._editor.put_back(exchange)
+        if decision.outcome is Outcome.STOP:
+            await self._stop(exchange, hold, decision)
+        elif decision.outcome is Outcome.NUDGE:
+            await self._editor.nudge(exchange, decision.message or hold.nudge, hold.id)
+        elif isinstance(seen := records.get(steering.preview_slot(records, hold)), Preview):
+            return restored(exchange.dialect, seen.raw) if seen.raw else None
+        return None
+
+    def awaiting_approval(self, exchange: Exchange, vetoes: int) -> Proposal | None:
+        """The reply that an earlier try of this request has already put to a person."""
+        opened = exchange.position.opened
+        hold_id = holding.hold_id(opened.run.id, exchange.at, HoldKind.TOOL, vetoes)
+        hold = opened.records.get(f"hold:{hold_id}")
+        if not isinstance(hold, Hold) or hold.time < steering.last_resumed(opened.records):
+            return None
+        return restored(exchange.dialect, hold.proposal)
+
+    async def before_calling(
+        self, exchange: Exchange, outlet: Outlet, proposal: Proposal, vetoes: int
+    ) -> Finding | None:
+        """Waits for approval of the calls that need it. Returns the veto, if they are refused."""
+        calls = [call for said in exchange.dialect.replies(proposal.reply) for call in said.calls]
+        asked = [call for call in calls if exchange.policy.tools.asks_about(call)]
+        if not asked:
+            return None
+        tool = exchange.reading.attempts.read(asked[0], None, exchange.caller.key).tool
+        finding = Finding(
+            TOOLS, Action.ASK, holding.NeedsApproval(tool), shadow=not exchange.enforced
+        )
+        if finding.shadow:
+            self._journal.intervened(exchange, finding)
+            return None
+        hold = replace(
+            self._holder.draft(exchange, finding, vetoes),
+            shown=_shown(calls, exchange.caller.key),
+            proposal=exchange.caller.redacted(proposal.raw),
+        )
+        exchange.finding, exchange.action = finding, Action.ASK
+        decision = await self._holder.wait(exchange, outlet, hold, finding)
+        if decision.outcome is Outcome.CONTINUE:
+            return None
+        why = "A person has refused it." if decision.by else "Nobody approved it in time."
+        if decision.outcome is Outcome.STOP:
+            await self._stop(exchange, hold, decision)
+        return Finding(TOOLS, Action.VETO, Denied(tool, f"{why} {decision.message}".strip()))
+
+    async def _stop(self, exchange: Exchange, hold: Hold, decision: Decision) -> None:
+        ending = f"{decision.by} chose to stop" if decision.by else "nobody answered in time"
+        words = f"{hold.observation}, and {ending}"
+        words += f": {decision.message.rstrip('.')}" if decision.message else ""
+        await self._judge.stop(exchange, hold.watcher, Stated(words))
+
+    async def _preview(self, exchange: Exchange, outlet: Outlet, hold: Hold) -> None:
+        """Asks the model, if a person wants to see its next action, and lets nothing run."""
+        opened, dialect, key = exchange.position.opened, exchange.dialect, exchange.caller.key
+        slot = steering.preview_slot(opened.records, hold)
+        if slot in opened.records or f"asked:{slot}" not in opened.records:
+            return
+        self._editor.put_back(exchange)
+        parent = dialect.parent(exchange.body)
+        preview = Preview(error="A preview would be added to the provider's conversation.")
+        try:
+            if not parent or dialect.kept_as(exchange.body, "") != parent:
+                proposal = await self._asker.ask(
+                    exchange, outlet, exchange.outgoing(), HoldBack.EVERYTHING
+                )
+                preview = Preview(error=f"The upstream answered with status {proposal.status}.")
+                if proposal.ok and (said := next(iter(dialect.replies(proposal.reply)), None)):
+                    text = shortened(said.text, LONGEST_SHOWN, key)
+                    preview = Preview(
+                        exchange.caller.redacted(proposal.raw), text, _shown(said.calls, key)
+                    )
+        except ProxyError as error:
+            preview = Preview(error=str(error))
+        with suppress(StoreError):
+            await self._ledger.record(opened, slot, preview)
+
+    def _latest(self, exchange: Exchange) -> tuple[ShownCall, ...]:
+        """The results that a person may edit, in the order in which an edit counts them."""
+        entry, place = exchange.history.entries[-1], exchange.history.places[-1]
+        if not (place and self._ledger.transcripts.limit and entry.attempts):
+            return ()
+        items = exchange.dialect.items(parse(exchange.raw))
+        messages = list(exchange.dialect.read(items, max(place.first, 0), place.last + 1))
+        calls = {call.id: call for one in messages if isinstance(one, Reply) for call in one.calls}
+        outputs = [one for one in messages if isinstance(one, Prompt if entry.author else Output)]
+        key, shown = exchange.caller.key, []
+        for output, attempt in zip(outputs, entry.attempts, strict=False):
+            call = calls.get(output.call_id) if isinstance(output, Output) else None
+            (card,) = _shown([call or Call("", attempt.tool, "")], key)
+            shown.append(replace(card, result=shortened(output.text, LONGEST_SHOWN, key)))
+        return tuple(shown)
+
+
+def _shown(calls: Sequence[Call], key: str) -> tuple[ShownCall, ...]:
+    return tuple(
+        ShownCall(shortened(call.tool, 200, key), shortened(call.arguments, LONGEST_SHOWN, key))
+        for call in calls
+    )

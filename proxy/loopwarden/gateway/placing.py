@@ -1,0 +1,88 @@
+"""Reads a request, and finds its place in a run."""
+
+import time
+from contextlib import suppress
+
+from aiohttp import web
+from cachetools import LRUCache
+
+from loopwarden.dialects.bodies import Unreadable, parse
+from loopwarden.dialects.reader import Reader
+from loopwarden.dialects.routes import Endpoint
+from loopwarden.gateway.callers import Caller
+from loopwarden.gateway.chaining import NOT_IN_REQUEST, Chaining
+from loopwarden.gateway.exchange import Exchange
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import StoreError
+from loopwarden.ledger.tracking import Arrival, track
+from loopwarden.supervision.policy import Mode
+from loopwarden.trajectory.history import extend
+from loopwarden.trajectory.messages import Prompt
+from loopwarden.trajectory.text import excerpt
+from loopwarden.trajectory.transcript import passages
+
+LONGEST_RUN_NAME = 256
+ACCEPTED_KEYS = 10_000
+
+
+class Placer:
+    def __init__(self, ledger: Ledger, chaining: Chaining) -> None:
+        self._ledger = ledger
+        self._chaining = chaining
+        self._reader = Reader()
+        self._accepted: LRUCache[str, bool] = LRUCache(ACCEPTED_KEYS)
+
+    async def place(
+        self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint, raw: bytes
+    ) -> Exchange:
+        """Raises `Unreadable`, and `NotStored` for an id that cannot be used."""
+        dialect, link = endpoint.dialect, None
+        if caller.upstream.has_key and dialect.keeps_history:
+            await self._chaining.check_owner(caller, dialect.references(parse(raw)))
+        reading = self._reader.reading(caller.key, caller.policy.automatic_prompts)
+        body, history, messages = self._reader.read(dialect, raw, reading)
+        if dialect.parent(body):
+            raw, history, messages, link = await self._chaining.rebuild(
+                caller, dialect, raw, body, reading
+            )
+        if not (history.entries or history.link):
+            raise Unreadable("the body holds no conversation")
+        if not history.entries:  # Some agents open with their instructions alone.
+            history = extend(history, [Prompt(NOT_IN_REQUEST, "")], reading)
+        name = request.headers.get("x-loopwarden-run", "")
+        arrival = Arrival(
+            caller.owner,
+            caller.name,
+            history.entries,
+            time.time(),
+            name=name and excerpt(name, LONGEST_RUN_NAME, caller.key),
+            retry=request.headers.get("x-stainless-retry-count", "0") != "0",
+            is_step=endpoint.is_step and not dialect.only_compacts(body),
+        )
+        position = await track(self._ledger, arrival)
+        opened = position.opened
+        if arrival.is_step and caller.policy.mode is not Mode.OFF:
+            opened.accepted = opened.accepted or caller.listed or caller.owner in self._accepted
+            if position.gained and (limit := self._ledger.transcripts.limit):
+                texts = passages(history, messages, position.gained, limit, caller.key)
+                opened.add_passages(texts, position.at)
+        self._ledger.touch(opened)
+        return Exchange(
+            request, caller, dialect, raw, body, history, reading, position, link, arrival.is_step
+        )
+
+    async def accept(self, exchange: Exchange) -> None:
+        """An upstream has taken the key, so its run may be stored. Anyone can make a key up.
+
+        The run's next request may reach another replica, which must find this one's step.
+        """
+        opened = exchange.position.opened
+        if exchange.caller.policy.mode is Mode.OFF and not exchange.caller.upstream.has_key:
+            return
+        is_news = not opened.accepted
+        if is_news:
+            opened.accepted = self._accepted[exchange.caller.owner] = True
+            self._ledger.touch(opened)
+        if self._ledger.store.shared or (is_news and exchange.edits):
+            with suppress(StoreError):
+                await self._ledger.save(opened)

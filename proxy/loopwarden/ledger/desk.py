@@ -1,0 +1,149 @@
+"""What a person can do to a run. Each act is a record, which any replica's gateway then obeys."""
+
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision import holding, steering
+from loopwarden.supervision.adjustments import adjusted
+from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.records import (
+    Adjustment,
+    Command,
+    Decision,
+    Hold,
+    HoldKind,
+    Order,
+    Outcome,
+    Preview,
+    PreviewAsked,
+)
+from loopwarden.supervision.runs import State
+from loopwarden.trajectory.edits import Rewrite
+from loopwarden.trajectory.text import storable
+
+_OUTCOMES = {Order.RESUME: Outcome.CONTINUE, Order.NUDGE: Outcome.NUDGE, Order.STOP: Outcome.STOP}
+
+
+class Missing(Exception):
+    """There is no such run or hold."""
+
+
+class Conflict(Exception):
+    """It is too late for that."""
+
+
+class Desk:
+    """Every method may raise `Missing` and `StoreError`. `by` is the name of a person's token."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    async def run(self, run_id: str) -> OpenRun:
+        opened = await self._ledger.open_run(run_id)
+        if opened is None:
+            raise Missing("There is no such run.")
+        for hold in steering.undecided(opened.records):
+            if hold.waits and time.time() >= hold.deadline:  # Its client may have left.
+                await self._ledger.time_out(opened, hold)
+        return opened
+
+    async def hold(self, hold_id: str) -> tuple[OpenRun, Hold]:
+        opened = await self.run(holding.run_of(hold_id))
+        hold = opened.records.get(f"hold:{hold_id}")
+        if not isinstance(hold, Hold):
+            raise Missing("There is no such hold.")
+        return opened, hold
+
+    async def open_holds(self) -> list[tuple[OpenRun, Hold]]:
+        """Oldest first. They include the cards of check-ins that do not wait."""
+        await self._ledger.flush()
+        found = []
+        for run_id in await self._ledger.attempt(self._ledger.store.held_runs):
+            with suppress(Missing):
+                opened = await self.run(run_id)
+                found += [(opened, hold) for hold in steering.undecided(opened.records)]
+        return sorted(found, key=lambda pair: pair[1].time)
+
+    async def decide(
+        self, hold_id: str, outcome: Outcome, by: str, message: str = "", pause_again: bool = False
+    ) -> Decision:
+        """Raises `Conflict` for all but the first decision. `pause_again` goes one step further."""
+        opened, hold = await self.hold(hold_id)
+        decision = Decision(hold.id, time.time(), outcome, by, storable(message, ""))
+        first = await self._ledger.decide(opened, hold, decision)
+        if first != decision:
+            who = f"by {first.by}" if first.by else first.message.rstrip(".") or "it timed out"
+            raise Conflict(f"This hold is already decided: {first.outcome} ({who}).")
+        if not hold.waits and outcome is not Outcome.CONTINUE:
+            words = decision.message or (hold.nudge if outcome is Outcome.NUDGE else "")
+            await self._record_command(opened, Order(outcome), by, words)
+        if pause_again and outcome is not Outcome.STOP:
+            await self._record_command(opened, Order.PAUSE, by, "")
+        return decision
+
+    async def command(self, run_id: str, order: Order, by: str, message: str = "") -> None:
+        """On a run that is held, it is the decision. Otherwise it waits for the next request."""
+        opened = await self.run(run_id)
+        held = [hold for hold in steering.undecided(opened.records) if hold.waits]
+        # Resuming a run must not approve a call that its person has not looked at.
+        if (
+            held
+            and order in _OUTCOMES
+            and (held[0].kind is not HoldKind.TOOL or order is Order.STOP)
+        ):
+            with suppress(Conflict):
+                await self.decide(held[0].id, _OUTCOMES[order], by, message)
+                return
+        await self._record_command(opened, order, by, storable(message, ""))
+
+    async def adjust(
+        self, run_id: str, layer: Mapping[str, Any], by: str, policy: Policy
+    ) -> Policy:
+        """Lays settings over `policy`, for this run alone. Raises pydantic's `ValidationError`."""
+        opened = await self.run(run_id)
+        watchers = tuple(layer.get("watchers", ()))
+        change = Adjustment(opened.run.length, time.time(), by, orjson.dumps(layer), watchers)
+        earlier = steering.in_order(steering.each(opened.records, Adjustment))
+        result = adjusted(policy, [*earlier, change])
+        await self._ledger.record(opened, f"adjustment:{secrets.token_hex(6)}", change)
+        return result
+
+    async def edit_result(self, hold_id: str, call: int, text: str) -> None:
+        """Replaces the `call`th result that the hold shows, on this and every later request."""
+        opened, hold = await self._paused(hold_id)
+        if not 0 <= call < len(hold.shown):
+            raise Missing("This hold shows no such result.")
+        number = len(steering.rewrites(opened.records, hold))
+        rewrite = Rewrite(hold.anchor, call, storable(text, ""))
+        slot = f"rewrite:{hold.anchor.link:x}:{number:04}"
+        if await self._ledger.record(opened, slot, rewrite) != rewrite:
+            raise Conflict("Someone else has just edited this result.")
+
+    async def preview(self, hold_id: str, by: str) -> Preview | None:
+        """Asks for the model's next action. None until the held request has fetched it."""
+        opened, hold = await self._paused(hold_id)
+        slot = steering.preview_slot(opened.records, hold)
+        await self._ledger.record(opened, f"asked:{slot}", PreviewAsked(by))
+        preview = opened.records.get(slot)
+        return preview if isinstance(preview, Preview) else None
+
+    async def _paused(self, hold_id: str) -> tuple[OpenRun, Hold]:
+        opened, hold = await self.hold(hold_id)
+        if steering.decision_on(opened.records, hold):
+            raise Conflict("This hold is already decided.")
+        if not hold.waits or hold.kind is HoldKind.TOOL:
+            raise Conflict("The model has already been asked at this step.")
+        return opened, hold
+
+    async def _record_command(self, opened: OpenRun, order: Order, by: str, message: str) -> None:
+        run, name = opened.run, secrets.token_hex(6)
+        between_turns = run.state in (State.ANSWERED, State.HALTED)
+        command = Command(name, run.length, time.time(), order, by, message, between_turns)
+        await self._ledger.record(opened, f"command:{name}", command)

@@ -1,0 +1,35 @@
+"""Patterns in settings: for names, and for the wording of messages."""
+
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import translate
+
+Matcher = Callable[[str], bool]
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+def matcher(patterns: Sequence[str]) -> Matcher:
+    """Whether a name matches any of these shell-style patterns."""
+    if not patterns:
+        return lambda name: False
+    pattern = re.compile("|".join(map(translate, patterns)))
+    return lambda name: pattern.match(name) is not None
+
+
+def tool_matcher(patterns: Sequence[str]) -> Matcher:
+    """A tool in a namespace matches as `namespace.name` and as `name`."""
+    matches = matcher(patterns)
+    return (lambda tool: matches(tool) or matches(tool.rpartition(".")[2])) if patterns else matches
+
+
+def check_placeholders(template: str, *allowed: str) -> str:
+    for name in _PLACEHOLDER.findall(template):
+        if name not in allowed:
+            choices = " or ".join(f"{{{choice}}}" for choice in allowed)
+            raise ValueError(f"{{{name}}} is not a placeholder; use {choices}")
+    return template
+
+
+def fill(template: str, **values: object) -> str:
+    return _PLACEHOLDER.sub(lambda name: str(values.get(name[1], name[0])), template)
