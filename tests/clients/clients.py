@@ -35,6 +35,10 @@ class Client:
     missing: tuple[str, ...] = ("missing.txt",)
     """What a stuck model keeps trying to read, in turn."""
     files: tuple[tuple[str, str], ...] = ()
+    absolute_paths: bool = False
+
+    def reads(self, sandbox, name):
+        return self.read(str(sandbox.work / name) if self.absolute_paths else name)
 
     async def converse(self, sandbox, *prompts):
         for name, text in self.files:
@@ -80,7 +84,6 @@ OPENCODE = ("opencode", "run", "--model", "openai/gpt-4.1", "--title", "Reading"
 QWEN = ("qwen", "--auth-type", "openai", "--model", "gpt-4.1")
 QWEN_SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
-    "model": {"skipLoopDetection": True},
     "memory": {"enableManagedAutoMemory": False},
 }
 
@@ -138,12 +141,13 @@ CLIENTS = {
         halt="[loopwarden]",
     ),
     "qwen-code": Client(
-        (*QWEN, "--yolo", "--prompt"),
-        (*QWEN, "--yolo", "--continue", "--prompt"),
-        read=lambda path: call("run_shell_command", command=f"cat {path}"),
+        (*QWEN, "--prompt"),
+        (*QWEN, "--continue", "--prompt"),
+        read=lambda path: call("read_file", file_path=path),
         halt="[loopwarden]",
         # Qwen Code itself stops at five identical calls in a row, before the proxy would.
         missing=("missing.txt", "absent.txt"),
+        absolute_paths=True,
         files=((".qwen/settings.json", json.dumps(QWEN_SETTINGS)),),
     ),
 }

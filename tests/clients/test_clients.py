@@ -45,19 +45,19 @@ def has_seen(seen, words):
     return any(words in text for text in seen.texts)
 
 
-def reading(client, *names):
+def reading(client, sandbox, *names):
     """A model that finishes only once the text of each file has reached it."""
 
     def script(seen):
         unread = [name for name in names if not has_seen(seen, NOTES[name])]
-        return client.read(unread[0]) if unread else client.finish(ANSWER)
+        return client.reads(sandbox, unread[0]) if unread else client.finish(ANSWER)
 
     return script
 
 
 @every_client
 async def test_a_healthy_task_is_left_alone(client, sandbox, upstream, proxy):
-    upstream.script = reading(client, *NOTES)
+    upstream.script = reading(client, sandbox, *NOTES)
 
     shown = await client.converse(sandbox, TASK)
 
@@ -73,9 +73,9 @@ async def test_a_stuck_run_is_nudged_then_halted_and_the_next_task_works(client,
 
     def script(seen):
         if has_seen(seen, NEXT_TASK):
-            return reading(client, "birds.txt")(seen)
+            return reading(client, sandbox, "birds.txt")(seen)
         stuck.append(seen)
-        return client.read(client.missing[len(stuck) % len(client.missing)])
+        return client.reads(sandbox, client.missing[len(stuck) % len(client.missing)])
 
     upstream.script = script
 
