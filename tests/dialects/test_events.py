@@ -3,7 +3,7 @@ import pytest
 from loopwarden.dialects import events
 from loopwarden.dialects.bodies import Unreadable
 from loopwarden.dialects.metering import Edges
-from loopwarden.dialects.routes import CHAT
+from loopwarden.dialects.routes import CHAT, RESPONSES
 from tests.support import chat
 from tests.support.scripts import Call, Move
 
@@ -50,3 +50,20 @@ def test_usage_is_found_under_any_split_and_never_in_the_models_words():
         for chunk in chunks:
             edges.add(chunk)
         assert edges.usage() == chat.USAGE
+
+
+def test_responses_items_that_have_no_index_are_assembled_once_each():
+    calls = [
+        {"type": "function_call", "call_id": name, "name": "read", "arguments": '{"path": "a"}'}
+        for name in ("fc_1", "fc_2")
+    ]
+    stream = [
+        *(
+            events.typed("response.output_item.added", item=call | {"arguments": ""})
+            for call in calls
+        ),
+        events.typed("response.function_call_arguments.delta", item_id="fc_1", delta="{"),
+        *(events.typed("response.output_item.done", item=call) for call in calls),
+        events.typed("response.completed", response={"output": calls}),
+    ]
+    assert RESPONSES.assemble(stream)["output"] == calls
