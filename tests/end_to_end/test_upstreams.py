@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from loopwarden.gateway import upstream as connections
-from tests.support import chat
+from tests.support import chat, scripts
 from tests.support.proxy import KEY, eventually
 from tests.support.upstream import serving
 
@@ -122,3 +122,13 @@ async def test_a_request_that_crosses_with_a_hang_up_is_sent_once_more(
     upstream.handler = hang_up
     assert (await proxy.send(HELLO)).status == status
     assert len(upstream.received) == requests
+
+
+async def test_a_veto_is_not_put_back_into_another_dialect(proxy, upstream):
+    await proxy.restart("policies: {default: {tools: {deny: [deploy]}}}")
+    upstream.script = scripts.heeds_a_nudge()
+    await proxy.send(HELLO)
+    reply = await proxy.request("POST", "/v1/responses", json={"model": "m", "input": HELLO})
+    assert reply.status == 200
+    assert [request.nudges for request in upstream.received] == [0, 1, 0, 1]
+    assert b"tool_call_id" not in upstream.last.raw
