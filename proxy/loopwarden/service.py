@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from aiohttp import web
 from platformdirs import user_state_path
@@ -15,8 +16,10 @@ from loopwarden.config.loading import Overrides, load_to_serve
 from loopwarden.config.problems import ConfigError
 from loopwarden.config.reloading import follow
 from loopwarden.config.settings import Settings
-from loopwarden.console import probes
+from loopwarden.console import app, probes
+from loopwarden.console.tokens import new_token
 from loopwarden.gateway.pipeline import Gateway
+from loopwarden.gateway.prices import load_price_list
 from loopwarden.gateway.upstream import LARGEST_HEADER
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.sqlite import SqliteStore
@@ -41,6 +44,8 @@ class Options:
     admin_host: str = "127.0.0.1"
     admin_port: int = 4101
     store: str | None = None
+    admin_token: str | None = field(default=None, repr=False)
+    """Without one, the service makes its own."""
 
 
 class Service:
@@ -51,8 +56,15 @@ class Service:
         self.ledger = Ledger(_store(options.store), self.metrics, lapses)
         self.ledger.settings = settings
         self.gateway = Gateway(settings, self.ledger, self.metrics, lapses)
+        self.admin_token = options.admin_token or new_token()
         self.ready = False
         self.url = self.admin_url = URL()
+
+    @property
+    def sign_in_url(self) -> str:
+        """The token is in the fragment, which a browser sends to nobody."""
+        console = self.gateway.directory.settings.console.url or self.admin_url
+        return f"{console}/#token={quote(self.admin_token, safe='')}"
 
     def reload(self, settings: Settings) -> None:
         self.gateway.configure(settings)
@@ -81,12 +93,18 @@ async def running(options: Options) -> AsyncIterator[Service]:
                 options.config, options.overrides, service.reload, service.refuse_reload
             )
             _keep_running(stack, changes)
-        console = web.Application()
-        console.add_routes(probes.routes(service.metrics, lambda: service.ready))
+        console = app.application(
+            service.ledger,
+            lambda: service.gateway.directory.settings,
+            service.admin_token,
+            options.admin_host,
+            probes.routes(service.metrics, lambda: service.ready),
+        )
         service.admin_url = await _listen(stack, console, options.admin_host, options.admin_port)
         service.url = await _listen(
             stack, service.gateway.application(), options.host, options.port
         )
+        _keep_running(stack, asyncio.to_thread(load_price_list))
         service.ready = True
         try:
             yield service

@@ -16,6 +16,7 @@ from loopwarden.service import Options, running
 from tests.support import chat
 
 KEY = "dummy-key-of-the-tests"
+ADMIN_TOKEN = "dummy-admin-token-of-the-tests"
 PATIENCE_S = 20
 """Only so that a test that would hang fails."""
 
@@ -77,6 +78,7 @@ class Proxy:
             config=self.config if self.config.exists() else None,
             overrides=Overrides(upstream=self.upstream_url, shadow=shadow),
             store=str(self.store),
+            admin_token=ADMIN_TOKEN,
             **self._ports,
         )
         self.service = await self._stack.enter_async_context(running(options))
@@ -135,6 +137,21 @@ class Proxy:
     async def admin(self, path):
         async with self.http.get(self.service.admin_url.with_path(path)) as response:
             return Reply(response.status, response.headers, await response.read())
+
+    async def api(self, path, body=None, *, method=None, token=ADMIN_TOKEN, headers=(), **options):
+        """Calls `/api/<path>`: a POST if there is a body, and otherwise a GET."""
+        headers = ({"Authorization": f"Bearer {token}"} if token else {}) | dict(headers)
+        method = method or ("GET" if body is None else "POST")
+        url = f"{self.service.admin_url}/api/{path}"
+        async with self.http.request(method, url, json=body, headers=headers, **options) as got:
+            return Reply(got.status, got.headers, await got.read())
+
+    async def next_hold(self):
+        """Waits until a hold is open, and returns the oldest."""
+        async with asyncio.timeout(PATIENCE_S):
+            while not (holds := (await self.api("holds")).body["holds"]):
+                await asyncio.sleep(0.02)
+        return holds[0]
 
     async def metric(self, name, **labels):
         """The sum of the series of `loopwarden_<name>` that have these labels."""

@@ -1,6 +1,7 @@
 """`loopwarden serve`."""
 
 import asyncio
+import os
 import signal
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,8 +69,10 @@ def serve(
     except ValueError as error:
         fail(f"--upstream {error}")
     logs.configure(log_format)
+    token = os.environ.get("LOOPWARDEN_ADMIN_TOKEN", "").strip() or None
+    options = Options(config, overrides, host, port, admin_host, admin_port, store, token)
     with failing_on(ConfigError, UnknownFormat, CannotStart):
-        run_async(_serve(Options(config, overrides, host, port, admin_host, admin_port, store)))
+        run_async(_serve(options))
 
 
 async def _serve(options: "Options") -> None:
@@ -85,9 +88,11 @@ async def _serve(options: "Options") -> None:
     signal.signal(signal.SIGTERM, stop)
     async with running(options) as service:
         mode = "in shadow mode" if options.overrides.shadow else "for loops"
+        console = f"{service.admin_url}/" if options.admin_token else service.sign_in_url
         print(
             f"Loopwarden is watching {mode}. Point your agent at it:\n\n"
             f"  export OPENAI_BASE_URL={service.url}/v1\n\n"
+            f"Console: {console}\n"
             f"Metrics: {service.admin_url}/metrics",
             flush=True,
         )

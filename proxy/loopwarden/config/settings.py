@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from loopwarden.config.access import ConsoleSettings
 from loopwarden.supervision.policy import Policy
 from loopwarden.trajectory.edits import Placement
 from loopwarden.watchers.base import Section
@@ -121,6 +122,17 @@ class TranscriptSettings(Section, frozen=True):
         return {"none": 0, "excerpts": 400, "all": 1 << 20}[self.keep]
 
 
+class PriceSettings(Section, frozen=True):
+    input: float = Field(ge=0, description="US dollars for a million input tokens.")
+    output: float = Field(ge=0, description="For a million output tokens.")
+    cached_input: float | None = Field(
+        default=None, ge=0, description="For those read from a cache. By default, `input`."
+    )
+    cache_write: float | None = Field(
+        default=None, ge=0, description="For those written to a cache. By default, `input`."
+    )
+
+
 class Settings(Section, frozen=True):
     upstreams: dict[str, UpstreamSettings] = Field(default_factory=dict)
     policies: dict[str, Policy] = Field(default_factory=dict)
@@ -129,5 +141,10 @@ class Settings(Section, frozen=True):
         default="pass",
         description="Whether a key that is not listed gets the default policy and upstream.",
     )
+    prices: dict[str, PriceSettings] = Field(
+        default_factory=dict,
+        description="By a model's name or a pattern for it. They override the built-in list.",
+    )
+    console: ConsoleSettings = Field(default_factory=ConsoleSettings)
     ledger: LedgerSettings = Field(default_factory=LedgerSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)

@@ -1,1 +1,1 @@
-"""The port that operators use."""
+"""The port that operators use: probes, the JSON API, and the pages that are built on it."""

@@ -1,0 +1,69 @@
+"""Who may use the operators' port, and under which names it is reached."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints, field_validator
+
+from loopwarden.watchers.base import Section
+
+ADMIN = "admin"
+"""The name of the token in `LOOPWARDEN_ADMIN_TOKEN`."""
+
+
+def _check_digest(digest: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", digest):
+        raise ValueError("must be the token's SHA-256 digest, in 64 hex digits")
+    return digest.lower()
+
+
+def _check_host(host: str) -> str:
+    if not re.fullmatch(r"[\w.*-]+|[0-9a-fA-F]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*", host):
+        raise ValueError("must be a host name or an address, with no scheme and no port")
+    return host.lower()
+
+
+def _check_public_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that begins with http:// or https://")
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise ValueError("must hold no password, no ?query and no #fragment")
+    return url.rstrip("/")
+
+
+class TokenSettings(Section, frozen=True):
+    name: Annotated[str, StringConstraints(pattern=r"^\w[\w .@:/+-]{0,79}$")] = Field(
+        description="Recorded with each decision that the token makes."
+    )
+    sha256: Annotated[str, AfterValidator(_check_digest)] = Field(
+        description="The token's SHA-256 digest in hex."
+    )
+    read_only: bool = Field(default=False, description="It may look, and change nothing.")
+
+
+class ConsoleSettings(Section, frozen=True):
+    url: Annotated[str, AfterValidator(_check_public_url)] | None = Field(
+        default=None,
+        description="Where people reach the console, for links. Its host is allowed, and with "
+        "`https` the sign-in cookie is sent over TLS only.",
+    )
+    hosts: tuple[Annotated[str, AfterValidator(_check_host)], ...] = Field(
+        default=(),
+        description="Names that the `Host` header may hold, besides loopback. `*` is a wildcard.",
+    )
+    tokens: tuple[TokenSettings, ...] = ()
+    session_hours: float = Field(
+        default=12, gt=0, le=24 * 365, description="How long a sign-in lasts."
+    )
+
+    @field_validator("tokens")
+    @classmethod
+    def _check_distinct(cls, tokens: tuple[TokenSettings, ...]) -> tuple[TokenSettings, ...]:
+        if any(token.name == ADMIN for token in tokens):
+            raise ValueError(f"the name `{ADMIN}` stands for LOOPWARDEN_ADMIN_TOKEN")
+        for field in ("name", "sha256"):
+            if len({getattr(token, field) for token in tokens}) < len(tokens):
+                raise ValueError(f"two tokens have the same `{field}`")
+        return tokens

@@ -1,0 +1,1 @@
+"""The JSON API. Each subject has a module of routes; `views` and `timeline` shape what they say."""

@@ -1,0 +1,96 @@
+"""What waits for a person, and what they can do about it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from aiohttp import web
+from pydantic import Field
+
+from loopwarden.console.api import views
+from loopwarden.console.door import PERSON
+from loopwarden.console.wire import Refusal, body_of, reply
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.ledger.desk import Desk
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision.records import Hold, HoldKind, Outcome
+from loopwarden.watchers.base import Section
+
+LONGEST_MESSAGE = 20_000
+PREVIEW_WAIT_S = 20.0
+LOOK_S = 0.1
+
+_FOR_TOOLS = {"approve": Outcome.CONTINUE, "refuse": Outcome.NUDGE}
+
+
+class DecisionBody(Section, frozen=True):
+    decision: Literal["continue", "nudge", "stop", "approve", "refuse"]
+    message: str | None = Field(default=None, max_length=LONGEST_MESSAGE)
+    step: bool = False
+
+
+class ResultBody(Section, frozen=True):
+    call: int = Field(default=0, ge=0)
+    text: str
+
+
+class HoldRoutes:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._desk = Desk(ledger)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/holds", self._list),
+            web.get("/api/holds/{id}", self._show),
+            web.post("/api/holds/{id}", self._decide),
+            web.post("/api/holds/{id}/result", self._edit_result),
+            web.post("/api/holds/{id}/preview", self._preview),
+        ]
+
+    async def _list(self, request: web.Request) -> web.Response:
+        found = await self._views(await self._desk.open_holds())
+        return reply(
+            {
+                "holds": [hold for hold in found if hold["waits"]],
+                "cards": [hold for hold in found if not hold["waits"]],
+            }
+        )
+
+    async def _show(self, request: web.Request) -> web.Response:
+        (found,) = await self._views([await self._desk.hold(request.match_info["id"])])
+        return reply(found)
+
+    async def _decide(self, request: web.Request) -> web.Response:
+        body = await body_of(request, DecisionBody)
+        opened, hold = await self._desk.hold(request.match_info["id"])
+        if body.decision in _FOR_TOOLS and hold.kind is not HoldKind.TOOL:
+            raise Refusal(400, "This hold has no call to approve: say continue, nudge or stop.")
+        outcome = _FOR_TOOLS.get(body.decision) or Outcome(body.decision)
+        decision = await self._desk.decide(
+            hold.id, outcome, request[PERSON].name, body.message or "", pause_again=body.step
+        )
+        return reply({"id": hold.id, "run": opened.run.id, "decision": views.decision(decision)})
+
+    async def _edit_result(self, request: web.Request) -> web.Response:
+        body = await body_of(request, ResultBody)
+        await self._desk.edit_result(request.match_info["id"], body.call, body.text)
+        return await self._show(request)
+
+    async def _preview(self, request: web.Request) -> web.Response:
+        hold_id, ends = request.match_info["id"], time.monotonic() + PREVIEW_WAIT_S
+        while (preview := await self._desk.preview(hold_id, request[PERSON].name)) is None:
+            if time.monotonic() >= ends:
+                return reply({"id": hold_id, "preview": None}, status=202)
+            await asyncio.sleep(LOOK_S)
+        return reply({"id": hold_id, "preview": views.preview(preview)})
+
+    async def _views(self, found: Sequence[tuple[OpenRun, Hold]]) -> list[views.View]:
+        ledger = self._ledger
+        ids = [opened.run.id for opened, _ in found] if ledger.transcripts.limit else []
+        tasks = await ledger.attempt(lambda: ledger.store.tasks(ids))
+        return [
+            views.hold(opened.run, opened.records, hold) | {"task": tasks.get(opened.run.id, "")}
+            for opened, hold in found
+        ]

@@ -1,0 +1,52 @@
+"""Pages through runs, the latest first. Filters apply here, so a store needs no index for them."""
+
+import asyncio
+import math
+from functools import partial
+
+from pydantic import Field
+
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision.runs import Run, State
+from loopwarden.watchers.base import Section
+
+BATCH = 500
+MOST_SCANNED = 20_000
+"""For one page. Past this the page ends short, and its cursor says where to go on."""
+
+
+class RunQuery(Section, frozen=True):
+    key: str | None = None
+    state: State | None = None
+    watcher: str | None = None
+    limit: int = Field(default=50, ge=1, le=BATCH)
+    cursor: float = Field(default=math.inf, gt=0)
+
+    def matches(self, run: Run) -> bool:
+        return (
+            self.key in (None, run.key)
+            and self.state in (None, run.state)
+            and self.watcher in (None, *run.watchers)
+        )
+
+
+async def page(ledger: Ledger, query: RunQuery) -> tuple[list[Run], float | None]:
+    """The runs, and the next cursor. A cursor is a time, so runs of one time share a page."""
+    found: list[Run] = []
+    before, scanned = query.cursor, 0
+    size = BATCH if query.key or query.state or query.watcher else query.limit + 1
+    while scanned < MOST_SCANNED:
+        batch = await ledger.attempt(partial(ledger.store.latest, before, size))
+        is_last = len(batch) < size
+        whole = batch if is_last else [run for run in batch if run.updated > batch[-1].updated]
+        for run in whole:
+            if query.matches(run):
+                if len(found) >= query.limit and run.updated < found[-1].updated:
+                    return found, found[-1].updated
+                found.append(run)
+        if is_last:
+            return found, None
+        before, size = (whole[-1].updated, size) if whole else (before, 2 * size)
+        scanned += len(whole)
+        await asyncio.sleep(0)  # Agents' requests share this loop.
+    return found, before

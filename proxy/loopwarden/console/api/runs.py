@@ -1,0 +1,156 @@
+"""Listing runs, reading one, and steering it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from aiohttp import web
+from pydantic import Field, ValidationError, field_validator
+
+from loopwarden.config.settings import Settings
+from loopwarden.console.api import listing, views
+from loopwarden.console.api.holds import LONGEST_MESSAGE
+from loopwarden.console.api.policies import policy_name
+from loopwarden.console.api.timeline import entry_view, timeline
+from loopwarden.console.door import PERSON
+from loopwarden.console.wire import Refusal, bad_input, body_of, query_of, reply
+from loopwarden.ledger.desk import Desk, Missing
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision import steering
+from loopwarden.supervision.adjustments import adjusted
+from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.records import Adjustment, Order
+from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.transcript import TASK, Passage
+from loopwarden.trajectory.usage import NOTHING
+from loopwarden.watchers.base import Section
+
+LONGEST_TASK = 400
+"""In a list."""
+
+
+class CommandBody(Section, frozen=True):
+    command: Order
+    message: str | None = Field(default=None, max_length=LONGEST_MESSAGE)
+
+
+class AskBody(Section, frozen=True):
+    ask: tuple[Any, ...]
+
+
+class SettingsBody(Section, frozen=True):
+    """What may be changed for one run. The policy's own models check the values."""
+
+    check_in: dict[str, Any] | None = None
+    budget: dict[str, Any] | None = None
+    breakpoints: dict[str, Any] | None = None
+    tools: AskBody | None = None
+
+    @field_validator("check_in", "budget", mode="before")
+    @classmethod
+    def _accept_a_switch(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool) else value
+
+    def layer(self) -> dict[str, Any]:
+        layer = self.model_dump(exclude_none=True)
+        named = [name for name in ("check_in", "budget") if name in layer]
+        watchers = {name: {"enabled": True, **layer.pop(name)} for name in named}
+        return layer | ({"watchers": watchers} if watchers else {})
+
+
+class RunRoutes:
+    def __init__(self, ledger: Ledger, settings: Callable[[], Settings]) -> None:
+        self._ledger = ledger
+        self._desk = Desk(ledger)
+        self._settings = settings
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/runs", self._list),
+            web.get("/api/runs/{id}", self._show),
+            web.get("/api/runs/{id}/timeline/{at:[0-9]{1,9}}", self._show_entry),
+            web.post("/api/runs/{id}/commands", self._command),
+            web.post("/api/runs/{id}/settings", self._adjust),
+        ]
+
+    async def _list(self, request: web.Request) -> web.Response:
+        query, ledger = query_of(request, listing.RunQuery), self._ledger
+        await ledger.flush()
+        runs, cursor = await listing.page(ledger, query)
+        ids = [run.id for run in runs]
+        readable = ids if ledger.transcripts.limit else []
+        tasks = await ledger.attempt(lambda: ledger.store.tasks(readable))
+        spent = await ledger.attempt(lambda: ledger.store.spend(ids))
+        rows = [
+            views.run(run, tasks.get(run.id, "")[:LONGEST_TASK], spent.get(run.id, NOTHING))
+            for run in runs
+        ]
+        return reply({"runs": rows, "next": cursor and repr(cursor)})
+
+    async def _show(self, request: web.Request) -> web.Response:
+        await self._ledger.flush()
+        opened = await self._desk.run(request.match_info["id"])
+        entries, passages = await self._read(opened.run.id)
+        run, records = opened.run, opened.records
+        changes = steering.in_order(steering.each(records, Adjustment))
+        holds = views.holds(run, records)
+        return reply(
+            {
+                **views.run(run, passages.get(TASK, Passage()).text, opened.spend),
+                "findings": views.findings(records),
+                "holds": [hold for hold in holds if hold["waits"]],
+                "cards": [hold for hold in holds if not hold["waits"]],
+                "commands": views.commands(run, records),
+                "adjustments": views.adjustments(records),
+                "policy": policy_name(self._settings(), run.key),
+                "settings": _steerable(adjusted(self._policy(run.key), changes)),
+                "timeline": timeline(entries, passages, records),
+            }
+        )
+
+    async def _show_entry(self, request: web.Request) -> web.Response:
+        await self._ledger.flush()
+        entries, passages = await self._read(request.match_info["id"])
+        position = int(request.match_info["at"]) - 1
+        if position not in entries:
+            raise Missing("There is no such entry.")
+        return reply(entry_view(position, entries[position], passages.get(position), None))
+
+    async def _command(self, request: web.Request) -> web.Response:
+        body, run_id = await body_of(request, CommandBody), request.match_info["id"]
+        await self._desk.command(run_id, body.command, request[PERSON].name, body.message or "")
+        return reply({"run": run_id, "command": body.command, "by": request[PERSON].name})
+
+    async def _adjust(self, request: web.Request) -> web.Response:
+        layer = (await body_of(request, SettingsBody)).layer()
+        if not layer:
+            raise Refusal(400, f"Name at least one of {', '.join(SettingsBody.model_fields)}.")
+        run = (await self._desk.run(request.match_info["id"])).run
+        try:
+            ruling = await self._desk.adjust(
+                run.id, layer, request[PERSON].name, self._policy(run.key)
+            )
+        except ValidationError as error:
+            raise bad_input(error, Policy) from None
+        return reply({"run": run.id, "settings": _steerable(ruling)})
+
+    async def _read(self, run_id: str) -> tuple[Mapping[int, Entry], Mapping[int, Passage]]:
+        ledger = self._ledger
+        entries = await ledger.attempt(lambda: ledger.store.entries(run_id))
+        if not ledger.transcripts.limit:
+            return entries, {}
+        return entries, await ledger.attempt(lambda: ledger.store.passages(run_id))
+
+    def _policy(self, key_name: str) -> Policy:
+        settings = self._settings()
+        return settings.policies[policy_name(settings, key_name)]
+
+
+def _steerable(policy: Policy) -> views.View:
+    whole = policy.model_dump(mode="json")
+    return {
+        "mode": policy.mode,
+        "check_in": whole["watchers"]["check_in"],
+        "budget": whole["watchers"]["budget"],
+        "breakpoints": whole["breakpoints"],
+        "tools": {"ask": whole["tools"]["ask"]},
+    }
