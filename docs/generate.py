@@ -12,7 +12,7 @@ from typer.main import get_command
 from loopwarden.cli.main import app
 from loopwarden.config.settings import Settings
 from loopwarden.telemetry.metrics import Family, Metrics
-from loopwarden.watchers.table import WATCHERS
+from loopwarden.watchers.table import INFORMED, WATCHERS
 
 DOCS = Path(__file__).parent
 Schema = dict[str, Any]
@@ -28,8 +28,10 @@ def editors_schema() -> Schema:
     for section in (schema, *sections.values()):
         if "properties" in section and "required" not in section:
             section["type"] = ["object", "null"]
-    for watcher in WATCHERS.values():
-        sections[watcher.Settings.__name__]["type"] = ["object", "boolean", "null"]
+    for settings in (*(watcher.Settings for watcher in WATCHERS.values()), *INFORMED.values()):
+        sections[settings.__name__]["type"] = ["object", "boolean", "null"]
+    for name in ("Rule", "TimeoutOutcomes", "TranscriptSettings"):
+        sections[name]["type"] = ["object", "string", "null"]
     for part in schema["properties"].values():
         if part.get("type") in ("object", "array"):
             part["type"] = [part["type"], "null"]

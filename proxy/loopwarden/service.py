@@ -55,7 +55,9 @@ class Service:
         lapses = Lapses(self.metrics)
         self.ledger = Ledger(_store(options.store), self.metrics, lapses)
         self.ledger.settings = settings
-        self.gateway = Gateway(settings, self.ledger, self.metrics, lapses)
+        self.gateway = Gateway(
+            settings, self.ledger, self.metrics, lapses, options.overrides.providers
+        )
         self.admin_token = options.admin_token or new_token()
         self.ready = False
         self.url = self.admin_url = URL()

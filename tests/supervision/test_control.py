@@ -67,7 +67,7 @@ def test_failed_rounds_is_off_until_it_is_named():
 
 def test_a_wait_that_never_ends_is_left_to_the_budget():
     run = transcript(*[did("farm", "status: running")] * 30)
-    assert actions(run, watchers={"budget": {"rounds": 25}}) == {25: "halt"}
+    assert actions(run, watchers={"budget": {"rounds": 25}}) == {20: "nudge", 25: "halt"}
 
 
 def test_a_finding_is_one_bounded_sentence():

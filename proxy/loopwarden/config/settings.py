@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from loopwarden.config.access import ConsoleSettings
+from loopwarden.config.urls import check_url
+from loopwarden.config.webhooks import WebhookSettings
 from loopwarden.supervision.policy import Policy
 from loopwarden.trajectory.edits import Placement
 from loopwarden.watchers.base import Section
@@ -28,14 +30,6 @@ INFERENCE_ROUTES = (
     "GET /models",
     "GET /models/*",
 )
-
-
-def check_url(url: str) -> str:
-    """The messages do not quote the URL, which may hold a password."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be a URL that begins with http:// or https://")
-    return url
 
 
 def check_base_url(url: str) -> str:
@@ -146,5 +140,6 @@ class Settings(Section, frozen=True):
         description="By a model's name or a pattern for it. They override the built-in list.",
     )
     console: ConsoleSettings = Field(default_factory=ConsoleSettings)
+    webhooks: tuple[WebhookSettings, ...] = ()
     ledger: LedgerSettings = Field(default_factory=LedgerSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)

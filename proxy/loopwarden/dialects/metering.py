@@ -5,7 +5,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
+from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.dialects.events import EventParser
 
 HEAD = 4_096
 TAIL = 16_384
@@ -13,6 +15,7 @@ TAIL = 16_384
 # Inside a string the quotes are escaped, so a model's own text cannot match.
 _USAGE = re.compile(rb'"usage"\s*:\s*(?=\{)')
 _LONGEST_USAGE = 4_096
+_SAMPLE = 8_192
 _DECODER = json.JSONDecoder()
 
 
@@ -62,3 +65,20 @@ def _usage(
             continue
         return {name: value for name, value in usage.items() if value is not None}
     return {}
+
+
+def length_of(dialect: Dialect, reply: Json) -> int:
+    """The characters of a reply's text and calls."""
+    replies = dialect.replies(reply)
+    return sum(len(said.text) + sum(len(call.arguments) for call in said.calls) for said in replies)
+
+
+def said_length(dialect: Dialect, edges: Edges, streamed: bool) -> int:
+    """An estimate of `length_of`, for a reply of which only the edges were kept."""
+    tail = edges.tail()
+    if not (streamed and tail):
+        return edges.size
+    sample = tail[-_SAMPLE:]
+    return (
+        length_of(dialect, dialect.assemble(EventParser().feed(sample))) * edges.size // len(sample)
+    )

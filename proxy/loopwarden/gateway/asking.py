@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from loopwarden.dialects.bodies import as_object
-from loopwarden.dialects.metering import Edges
+from loopwarden.dialects.metering import Edges, length_of, said_length
 from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.journal import Journal
@@ -36,7 +36,12 @@ class Asker:
             finally:
                 # A client may hang up as soon as it has the last event, which cancels this task.
                 if answer.ok:
-                    self._accountant.used(exchange, answer, edges.usage())
+                    self._accountant.used(
+                        exchange,
+                        answer,
+                        edges.usage(),
+                        lambda: said_length(dialect, edges, streams),
+                    )
                     is_whole = edges.ends_with(dialect.stream_endings) if streams else edges.size
                     if is_whole and not edges.called:
                         self._journal.answered(exchange)
@@ -51,7 +56,12 @@ class Asker:
             finally:
                 if answer.ok:
                     reply = proposal.reply or exchange.dialect.assemble(proposal.events)
-                    self._accountant.used(exchange, answer, as_object(reply.get("usage")))
+                    self._accountant.used(
+                        exchange,
+                        answer,
+                        as_object(reply.get("usage")),
+                        lambda: length_of(exchange.dialect, reply),
+                    )
         return proposal
 
     def note_ending(self, exchange: Exchange, proposal: Proposal) -> None:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Json, dump, parse_exactly
+from loopwarden.dialects.bodies import Json, as_text, dump, parse_exactly
 from loopwarden.dialects.editing import Placed, apply_edits
 from loopwarden.gateway.callers import Caller
 from loopwarden.ledger.tracking import Position
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import PERSON, Link
+from loopwarden.supervision.runs import Group
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.edits import Anchor, Placement, Veto, anchor_of
@@ -18,6 +19,7 @@ from loopwarden.trajectory.history import History, Reading
 from loopwarden.trajectory.messages import SYNTHETIC
 from loopwarden.trajectory.prompts import Author
 from loopwarden.watchers.base import Action
+from loopwarden.watchers.table import finds_stalls
 
 _SYNTHETIC = f"_{SYNTHETIC}".encode()
 
@@ -52,6 +54,10 @@ class Exchange:
         return bool(self.body.get("stream"))
 
     @property
+    def model(self) -> str:
+        return as_text(self.body.get("model"))
+
+    @property
     def at(self) -> int:
         return self.position.at
 
@@ -75,6 +81,8 @@ class Exchange:
 
     def shadows(self, finding: Finding) -> bool:
         """Whether a finding is only recorded. A person's own command always binds."""
+        if self.position.opened.run.group is Group.CONTROL and finds_stalls(finding.watcher):
+            return True
         return not self.enforced and finding.watcher != PERSON
 
     @property

@@ -44,7 +44,8 @@ class Halter:
         if form is Form.ERROR:
             await self._chaining.link_refusal(exchange)
             return await outlet.fail(Halted(text))
-        if form is Form.TEXT and not since and policy.wraps_up(finding.watcher):
+        has_work = not since and exchange.at > exchange.supervisor.turn_began
+        if form is Form.TEXT and has_work and policy.wraps_up(finding.watcher):
             text = "\n\n".join(filter(None, (text, await self._wrap_up(exchange, outlet, finding))))
         said = saying(halting.as_code(text) if form is Form.CODE else text)
         if form is Form.FINISH_TOOL and (tool := halting.finish_tool(expects)):
@@ -60,7 +61,11 @@ class Halter:
             text = ""
             with suppress(UpstreamUnreachable):
                 text = await self._ask_for_summary(exchange, outlet, finding)
-            self._ledger.note(opened, slot, WrapUp(storable(text, exchange.caller.key)))
+            summary = WrapUp(storable(text, exchange.caller.key))
+            if self._ledger.transcripts.limit:
+                self._ledger.note(opened, slot, summary)
+            else:  # It retells the transcript, so it is kept in memory alone.
+                opened.records.setdefault(slot, summary)
         kept = opened.records[slot]
         return kept.text if isinstance(kept, WrapUp) else ""
 

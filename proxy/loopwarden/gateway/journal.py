@@ -8,8 +8,8 @@ from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import steering
 from loopwarden.supervision.policy import Mode
-from loopwarden.supervision.records import Decision, Intervention, Outcome, Recovery
-from loopwarden.supervision.runs import State
+from loopwarden.supervision.records import Applied, Decision, Intervention, Order, Outcome, Recovery
+from loopwarden.supervision.runs import State, group_of
 from loopwarden.supervision.verdict import Finding
 from loopwarden.telemetry.logs import log
 from loopwarden.telemetry.metrics import Metrics
@@ -56,6 +56,9 @@ class Journal:
         self._ledger.update(
             position.opened, watchers=tuple(sorted({*run.watchers, finding.watcher}))
         )
+        if run.before_stall is None and finds_stalls(finding.watcher):
+            self._ledger.update(position.opened, before_stall=position.opened.spend)
+            self._count_in_group(exchange, "stalled")
         self._metrics.interventions[key, finding.watcher, action, mode].inc()
         fields = {"key": key, "run": run.id, "step": position.step, "watcher": finding.watcher}
         where = " ".join(f"{name}={value}" for name, value in fields.items())
@@ -82,6 +85,14 @@ class Journal:
         else:
             self.set_state(exchange, State.NUDGED if nudge and not nudge.shadow else State.RUNNING)
 
+    def assign_group(self, exchange: Exchange) -> None:
+        opened = exchange.position.opened
+        share = exchange.policy.control_group if exchange.enforced else 0
+        group, before = group_of(opened.run.id, share), opened.run.group
+        if group is not before:
+            self._ledger.update(opened, group=group)
+            self._count_in_group(exchange, "began")
+
     def answered(self, exchange: Exchange) -> None:
         """The model has replied with no call. That ends the turn, unless it acts through text."""
         opened = exchange.position.opened
@@ -92,6 +103,10 @@ class Journal:
             if nudge := self._open_nudge(exchange):
                 self._recovered(exchange, nudge)
             self._close_holds(exchange, "The model has answered.", before=exchange.at + 1)
+            for command in steering.pending(opened.records):
+                if command.order is Order.NUDGE and not command.between_turns:
+                    unsent = Applied(exchange.at, exchange.position.step, sent=False)
+                    self._ledger.note(opened, f"applied:{command.id}", unsent)
         self.set_state(exchange, State.ANSWERED)
 
     def set_state(self, exchange: Exchange, state: State) -> None:
@@ -114,7 +129,7 @@ class Journal:
             (
                 one
                 for one in steering.each(records, Intervention)
-                if one.action is Action.HALT
+                if (one.action is Action.HALT and not one.shadow)
                 or (one.action is Action.NUDGE and finds_stalls(one.watcher))
             ),
             key=lambda one: (one.at, one.time),
@@ -133,3 +148,10 @@ class Journal:
         if self._ledger.note(exchange.position.opened, f"recovery:{nudge.at}", record):
             mode = Mode.SHADOW if nudge.shadow else Mode.ENFORCE
             self._metrics.recoveries[exchange.caller.name, nudge.watcher, mode].inc()
+            if not exchange.position.opened.run.stall_ended:
+                self._ledger.update(exchange.position.opened, stall_ended=True)
+                self._count_in_group(exchange, "ended")
+
+    def _count_in_group(self, exchange: Exchange, event: str) -> None:
+        if (group := exchange.position.opened.run.group) and exchange.is_step:
+            self._metrics.group_runs[exchange.caller.name, group, event].inc()

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
+from typing import Protocol
 
 from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.exchange import Exchange
@@ -33,6 +34,13 @@ LOOK_AGAIN = "A person watching this run asks you to check that your approach is
 _FIRST = 1 << 30  # What a person has said outranks any watcher.
 
 
+class Adviser(Protocol):
+    """Runs the watchers that need I/O, or more than a trajectory."""
+
+    async def advise(self, exchange: Exchange, findings: list[Finding]) -> list[Finding]:
+        """The request's findings, given those so far."""
+
+
 class Judge:
     def __init__(
         self, ledger: Ledger, editor: Editor, holder: Holder, journal: Journal, lapses: Lapses
@@ -42,15 +50,19 @@ class Judge:
         self._holder = holder
         self._journal = journal
         self._lapses = lapses
+        self.advisers: list[Adviser] = []
 
     async def judge(self, exchange: Exchange) -> None:
         """Sets the exchange's finding, its action and its edits."""
         records = exchange.position.opened.records
         commands = steering.pending(records) if records and exchange.is_step else []
         for command in commands:
-            if command.order is not Order.NUDGE:
+            # A resend goes back to the hold that it had, and would take a pause along unheeded.
+            is_early = command.order is Order.PAUSE and steering.holds_at(records, exchange.at)
+            if command.order is not Order.NUDGE and not is_early:
                 self._carry_out(exchange, command)
         self._supervise(exchange)
+        self._journal.assign_group(exchange)
         findings = [exchange.supervisor.stalls.finding, exchange.supervisor.limits.finding]
         if records:
             self._editor.put_back(exchange)
@@ -60,8 +72,8 @@ class Judge:
             findings.append(
                 breakpoint_in(entries[previous_length(entries) :], exchange.policy.breakpoints)
             )
-        if any(findings):
-            await self._act(exchange, [finding for finding in findings if finding])
+        if found := await self._advised(exchange, [finding for finding in findings if finding]):
+            await self._act(exchange, found)
         for command in commands:
             if command.order is Order.NUDGE and exchange.action is not Action.HALT:
                 await self._deliver(exchange, command)
@@ -90,13 +102,22 @@ class Judge:
         exchange.supervisor = opened.supervisor = kept
         kept.advance(opened.entries)
 
+    async def _advised(self, exchange: Exchange, findings: list[Finding]) -> list[Finding]:
+        for adviser in self.advisers if exchange.is_step else ():
+            try:
+                findings = await adviser.advise(exchange, findings)
+            except Exception as error:
+                self._lapses.watcher_crashed(type(adviser).__name__.lower(), error)
+        return findings
+
     def _recall(self, exchange: Exchange) -> Finding | None:
         """What people have said, which the request does not show."""
         records = exchange.position.opened.records
         if stop := steering.standing_stop(records, exchange.supervisor.turn_began):
             evidence = Stated(stop.observation)
             return Finding(stop.watcher, Action.HALT, evidence, priority=_FIRST, since=stop.at)
-        if pause := steering.pause_at(records, exchange.at):
+        step_began = exchange.at - exchange.history.entries[-1].part
+        if pause := steering.pause_since(records, max(step_began, exchange.supervisor.turn_began)):
             return Finding(PERSON, Action.ASK, Paused(pause.by), priority=_FIRST)
         return None
 

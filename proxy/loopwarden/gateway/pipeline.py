@@ -4,7 +4,8 @@ import time
 
 from aiohttp import web
 
-from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
+from loopwarden.config.loading import Providers
+from loopwarden.config.settings import Settings
 from loopwarden.dialects import routes
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Unreadable
@@ -28,15 +29,19 @@ from loopwarden.gateway.halts import Halter
 from loopwarden.gateway.holds import Holder
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
+from loopwarden.gateway.limits import Limits
+from loopwarden.gateway.lineage import Lineage
 from loopwarden.gateway.outlet import error_reply
 from loopwarden.gateway.passage import Passage, pass_through
 from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.placing import Placer
+from loopwarden.gateway.prices import Prices
+from loopwarden.gateway.series import declare
 from loopwarden.gateway.upstream import BROKEN_BODY, Upstreams
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.telemetry.logs import Lapses, origin
-from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Lapse, Metrics
+from loopwarden.telemetry.metrics import OTHER, Lapse, Metrics
 from loopwarden.watchers.base import Action
 
 LARGEST_BODY = 128 << 20
@@ -48,18 +53,27 @@ MOST_OPEN_REQUESTS = 4_096
 
 class Gateway:
     def __init__(
-        self, settings: Settings, ledger: Ledger, metrics: Metrics, lapses: Lapses
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        metrics: Metrics,
+        lapses: Lapses,
+        providers: Providers,
     ) -> None:
+        self._providers = providers
         self._metrics = metrics
         self._lapses = lapses
         self._open_requests = 0
         self._upstreams = Upstreams(metrics)
-        self.journal, chaining = Journal(ledger, metrics), Chaining(Chains(ledger))
+        self.journal, chains = Journal(ledger, metrics), Chains(ledger)
+        chaining, self._lineage = Chaining(chains), Lineage(ledger, chains)
+        self.accountant = Accountant(ledger, metrics)
         journal, editor = self.journal, Editor(ledger, metrics)
         self._placer = Placer(ledger, chaining)
         self._holder = Holder(ledger, journal, metrics)
         self._judge = Judge(ledger, editor, self._holder, journal, lapses)
-        asker = Asker(self._placer, journal, Accountant(ledger, metrics))
+        asker = Asker(self._placer, journal, self.accountant)
+        self._judge.advisers.append(Limits(ledger, self.accountant))
         pauses = Pauses(ledger, journal, self._holder, self._judge, editor, asker)
         guard, halter = Guard(ledger, journal, self._judge, pauses), Halter(ledger, asker, chaining)
         self._forwarder = Forwarder(asker, pauses, guard, halter, chaining)
@@ -67,8 +81,9 @@ class Gateway:
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        self.directory = Directory(settings, self._upstreams)
-        _declare(self._metrics, settings)
+        self.directory = Directory(settings, self._upstreams, self._providers)
+        self.accountant.prices = Prices(settings.prices)
+        declare(self._metrics, settings)
 
     def application(self) -> web.Application:
         application = web.Application(client_max_size=LARGEST_BODY)
@@ -113,6 +128,7 @@ class Gateway:
         began = time.monotonic()
         try:
             exchange = await self._placer.place(request, caller, endpoint, raw)
+            await self._lineage.trace(exchange)
             await self._judge.judge(exchange)
             body = exchange.outgoing()
         except ProxyError:
@@ -151,22 +167,3 @@ async def _read(request: web.Request) -> bytes:
         raise BodyTooLarge(too_large) from None
     except (web.RequestPayloadError, ConnectionError):
         raise BadRequest(BROKEN_BODY) from None
-
-
-def _declare(metrics: Metrics, settings: Settings) -> None:
-    dialects = [dialect.name for dialect in routes.DIALECTS]
-    upstreams = {DEFAULT, *settings.upstreams}
-    policies = {UNKNOWN: DEFAULT} | {key.name: key.policy for key in settings.keys}
-    for key, name in policies.items():
-        policy = settings.policies[name]
-        metrics.requests.declare([key], dialects, (Action.FORWARD, Action.NUDGE, Action.HALT))
-        metrics.interventions.declare(
-            [key], policy.watching, (Action.NUDGE, Action.HALT), [policy.mode]
-        )
-        metrics.recoveries.declare([key], policy.watching, [policy.mode])
-    metrics.tokens.declare(policies, ("input", "output", "cached"))
-    metrics.edits_dropped.declare(policies)
-    metrics.upstream_errors.declare(upstreams, UPSTREAM_ERRORS)
-    metrics.first_byte.declare(upstreams)
-    metrics.latency.declare(upstreams)
-    metrics.overhead.declare(dialects)

@@ -226,6 +226,7 @@ class Upstream:
     def _headers(self, request: web.BaseRequest) -> CIMultiDict[str]:
         headers = end_to_end(request.headers)
         headers.popall("x-loopwarden-run", None)
+        headers.popall("x-loopwarden-parent", None)
         headers.add("Via", self._shared.via)
         # A compressing server holds a stream back until it has enough to compress.
         headers["Accept-Encoding"] = "identity"

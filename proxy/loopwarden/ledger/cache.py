@@ -30,6 +30,10 @@ class OpenRun:
     passages: dict[int, Passage] = field(default_factory=dict)
     """Transcript that is still to be written, by position."""
     spend: Spend = NOTHING
+    resends: int = 0
+    """How often its latest request has come again."""
+    traced: bool = False
+    """Whether its place among sub-agents has been settled."""
     supervisor: Supervisor | None = None
     basis: object = None
     """What the supervisor was made from."""

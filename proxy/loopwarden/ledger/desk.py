@@ -7,14 +7,16 @@ from contextlib import suppress
 from typing import Any
 
 import orjson
+from msgspec.structs import replace
 
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import holding, steering
-from loopwarden.supervision.adjustments import adjusted
+from loopwarden.supervision.adjustments import adjusted, retuned
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import (
     Adjustment,
+    Applied,
     Command,
     Decision,
     Hold,
@@ -52,6 +54,7 @@ class Desk:
         for hold in steering.undecided(opened.records):
             if hold.waits and time.time() >= hold.deadline:  # Its client may have left.
                 await self._ledger.time_out(opened, hold)
+        self._settle(opened)
         return opened
 
     async def hold(self, hold_id: str) -> tuple[OpenRun, Hold]:
@@ -77,15 +80,22 @@ class Desk:
         """Raises `Conflict` for all but the first decision. `pause_again` goes one step further."""
         opened, hold = await self.hold(hold_id)
         decision = Decision(hold.id, time.time(), outcome, by, storable(message, ""))
+        pause = None
+        is_open = steering.decision_on(opened.records, hold) is None
+        if pause_again and is_open and outcome is not Outcome.STOP:
+            # Before the decision, or the run's next request might come first.
+            pause = await self._record_command(opened, Order.PAUSE, by, "")
         first = await self._ledger.decide(opened, hold, decision)
+        self._settle(opened)
         if first != decision:
+            if pause:
+                withdrawn = Applied(hold.at, hold.step, sent=False)
+                await self._ledger.record(opened, f"applied:{pause.id}", withdrawn)
             who = f"by {first.by}" if first.by else first.message.rstrip(".") or "it timed out"
             raise Conflict(f"This hold is already decided: {first.outcome} ({who}).")
         if not hold.waits and outcome is not Outcome.CONTINUE:
             words = decision.message or (hold.nudge if outcome is Outcome.NUDGE else "")
             await self._record_command(opened, Order(outcome), by, words)
-        if pause_again and outcome is not Outcome.STOP:
-            await self._record_command(opened, Order.PAUSE, by, "")
         return decision
 
     async def command(self, run_id: str, order: Order, by: str, message: str = "") -> None:
@@ -108,10 +118,10 @@ class Desk:
     ) -> Policy:
         """Lays settings over `policy`, for this run alone. Raises pydantic's `ValidationError`."""
         opened = await self.run(run_id)
-        watchers = tuple(layer.get("watchers", ()))
-        change = Adjustment(opened.run.length, time.time(), by, orjson.dumps(layer), watchers)
+        change = Adjustment(opened.run.length, time.time(), by, orjson.dumps(layer))
         earlier = steering.in_order(steering.each(opened.records, Adjustment))
         result = adjusted(policy, [*earlier, change])
+        change = replace(change, watchers=retuned(adjusted(policy, earlier), result))
         await self._ledger.record(opened, f"adjustment:{secrets.token_hex(6)}", change)
         return result
 
@@ -142,8 +152,20 @@ class Desk:
             raise Conflict("The model has already been asked at this step.")
         return opened, hold
 
-    async def _record_command(self, opened: OpenRun, order: Order, by: str, message: str) -> None:
+    def _settle(self, opened: OpenRun) -> None:
+        """A run whose client has left has no request to say that it is no longer held."""
+        if opened.run.state is not State.HELD:
+            return
+        holds = steering.holds_at(opened.records, opened.run.length)
+        decisions = [steering.decision_on(opened.records, hold) for hold in holds]
+        if all(decisions):
+            is_stopped = any(one and one.outcome is Outcome.STOP for one in decisions[-1:])
+            self._ledger.update(opened, state=State.HALTED if is_stopped else State.RUNNING)
+
+    async def _record_command(
+        self, opened: OpenRun, order: Order, by: str, message: str
+    ) -> Command:
         run, name = opened.run, secrets.token_hex(6)
         between_turns = run.state in (State.ANSWERED, State.HALTED)
         command = Command(name, run.length, time.time(), order, by, message, between_turns)
-        await self._ledger.record(opened, f"command:{name}", command)
+        return await self._ledger.record(opened, f"command:{name}", command)

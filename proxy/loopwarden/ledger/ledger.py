@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from loopwarden.config.settings import Settings, TranscriptSettings
@@ -40,6 +41,7 @@ class Ledger:
         self._dirty: dict[str, OpenRun] = {}
         self._links: dict[tuple[str, str], Link] = {}
         self._spent: dict[str, Spend] = {}
+        self._balances: LRUCache[str, Spend] = LRUCache(MOST_UNSAVED_RUNS)
         self._writing = asyncio.Lock()
         self._fault: str | None = None
 
@@ -128,9 +130,24 @@ class Ledger:
     def spend(self, opened: OpenRun, spend: Spend) -> None:
         """Adds to the accounts of the run and of its key's day."""
         opened.spend += spend
+        day = day_account(opened.run.owner, time.time())
+        if day in self._balances:
+            self._balances[day] += spend
         if opened.accepted and len(self._spent) < 2 * MOST_UNSAVED_RUNS:
-            for account in (opened.run.id, day_account(opened.run.owner, time.time())):
+            for account in (opened.run.id, day):
                 self._spent[account] = self._spent.get(account, NOTHING) + spend
+
+    async def balance(self, account: str) -> Spend:
+        """With the store down, what was last known, plus what this process has spent since."""
+        if self.store.shared or account not in self._balances:
+            with suppress(StoreError):
+                self._balances[account] = await self.attempt(lambda: self._read_balance(account))
+        return self._balances.setdefault(account, self._spent.get(account, NOTHING))
+
+    async def _read_balance(self, account: str) -> Spend:
+        async with self._writing:  # A sum on its way to the store would be in neither place.
+            stored = await self.store.spend([account])
+        return stored.get(account, NOTHING) + self._spent.get(account, NOTHING)
 
     async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
         """Returns the first decision, which is the one that counts."""
@@ -216,7 +233,7 @@ class Ledger:
             spent, self._spent = self._spent, {}
             if not (batch or links or spent or self._fault):
                 return  # The flush before this one has taken them along.
-            changes = [_change(opened) for opened in batch.values()]
+            changes = [_change(opened, self.transcripts) for opened in batch.values()]
             try:
                 taken = await self.store.write(Batch(changes, links, spent, self.settings))
             except BaseException:
@@ -248,7 +265,9 @@ class Ledger:
             log.info("The ledger's store is back.")
 
 
-def _change(opened: OpenRun) -> Change:
+def _change(opened: OpenRun, transcripts: TranscriptSettings) -> Change:
     start = max(opened.saved, opened.lost)
     entries = opened.entries[start - opened.lost :]
+    if not transcripts.limit:
+        entries = [entry.without_quotes() for entry in entries]
     return Change(opened.run, start, entries, dict(opened.unsaved), dict(opened.passages))

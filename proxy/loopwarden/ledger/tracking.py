@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
@@ -32,13 +34,9 @@ class Arrival:
     is_step: bool = True
     """False for a request that only looks at its history. It gets a copy of the run."""
 
-    def named_id(self) -> str:
-        """One name under two keys is two runs."""
-        return sha256(encode(f"{self.owner} {self.name}")).hexdigest()[:ID_LENGTH]
-
     def probe(self) -> Probe:
         if self.name:  # A client may also send back the id that we gave it.
-            return Probe(self.owner, ids=(self.name, self.named_id()))
+            return Probe(self.owner, ids=(self.name, named_id(self.owner, self.name)))
         return runs.probe(self.owner, self.entries)
 
 
@@ -54,6 +52,11 @@ class Position:
     """How many of the run's steps the request no longer holds."""
     gained: int
     """How many entries the request has added. None, if it is a resend."""
+
+
+def named_id(owner: str, name: str) -> str:
+    """One name under two keys is two runs."""
+    return sha256(encode(f"{owner} {name}")).hexdigest()[:ID_LENGTH]
 
 
 async def track(ledger: Ledger, arrival: Arrival) -> Position:
@@ -116,7 +119,9 @@ async def _edits_of_forebear(ledger: Ledger, arrival: Arrival) -> dict[str, Reco
 
 
 def _begin(arrival: Arrival, inherited: dict[str, Record]) -> tuple[OpenRun, Match]:
-    run_id = arrival.named_id() if arrival.name else secrets.token_hex(ID_LENGTH // 2)
+    run_id = (
+        named_id(arrival.owner, arrival.name) if arrival.name else secrets.token_hex(ID_LENGTH // 2)
+    )
     run = Run(run_id, arrival.owner, arrival.key, arrival.now, arrival.now, arrival.name)
     return OpenRun(run, inherited, unsaved=dict(inherited)), Match(run, 0)
 
@@ -126,6 +131,9 @@ def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) ->
     if not arrival.is_step:
         opened = OpenRun(opened.run, dict(opened.records), opened.entries, spend=opened.spend)
     run, gained = runs.advanced(match, entries, arrival.now)
+    opened.resends = 0 if gained else opened.resends + 1
+    if runs.begins_turn(gained):
+        run = replace(run, before_turn=opened.spend)
     if run.rejoined:
         opened.entries = (*(opened.entries or entries[: match.known]), *gained)[-run.length :]
     else:

@@ -15,12 +15,35 @@ def adjusted(policy: Policy, changes: Sequence[Adjustment]) -> Policy:
     """Raises pydantic's `ValidationError`. A run's `tools.ask` adds to its policy's."""
     own: Layer = {}
     for change in changes:
-        own = merged(own, orjson.loads(change.layer))
+        layer = orjson.loads(change.layer)
+        Policy.model_validate(layer)
+        own = merged(own, spelt_out(layer))
     base = policy.model_dump(mode="json")
     whole = dict(merged(base, own))
-    if "ask" in own.get("tools", {}):
+    if "ask" in (own.get("tools") or {}):
         whole["tools"] = {**whole["tools"], "ask": [*base["tools"]["ask"], *own["tools"]["ask"]]}
     return Policy.model_validate(whole)
+
+
+def retuned(before: Policy, after: Policy) -> tuple[str, ...]:
+    """The watchers that now look for something else, and do not merely act on it differently."""
+    old = dict(before.watchers)
+    return tuple(
+        name
+        for name, new in after.watchers
+        if new.model_dump(exclude={"action"}) != old[name].model_dump(exclude={"action"})
+    )
+
+
+def spelt_out(layer: Layer) -> Layer:
+    """Naming a watcher switches it on, and `false` switches it off without losing its settings."""
+    watchers = {
+        name: {"enabled": True, **(value or {})}
+        if value is None or isinstance(value, Mapping)
+        else {"enabled": value}
+        for name, value in (layer.get("watchers") or {}).items()
+    }
+    return {**layer, "watchers": watchers}
 
 
 def merged(base: Layer, over: Layer) -> Layer:

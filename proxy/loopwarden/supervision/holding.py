@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from loopwarden.supervision.records import HoldKind, Outcome
 from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.prompts import Author
 from loopwarden.watchers.base import Action, Section
 from loopwarden.watchers.evidence import Evidence, named
 from loopwarden.watchers.patterns import tool_matcher
@@ -83,7 +84,9 @@ class NeedsApproval(Evidence):
 
 
 def breakpoint_in(latest: Sequence[Entry], settings: BreakpointSettings) -> Finding | None:
-    """`latest` are the entries of the request's last step."""
+    """`latest` are the entries of the request's last step. A person's word since overrides it."""
+    if any(entry.author is Author.PERSON for entry in latest):
+        return None
     for attempt in (attempt for entry in latest if not entry.ours for attempt in entry.attempts):
         failure = attempt.result.failure if attempt.result else None
         if settings.is_after(attempt.tool) or (failure and settings.on_error):
@@ -105,9 +108,9 @@ def kind_of(finding: Finding) -> HoldKind:
     )
 
 
-def hold_id(run_id: str, at: int, kind: HoldKind, number: int) -> str:
+def hold_id(run_id: str, at: int, kind: HoldKind, occasion: str) -> str:
     """The same on every resend, and it names its run."""
-    return f"{run_id}-{at}-{kind}-{number}"
+    return f"{run_id}-{at}-{kind}-{occasion}"
 
 
 def run_of(hold_id: str) -> str:

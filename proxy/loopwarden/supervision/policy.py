@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, create_model, field_validator
 
 from loopwarden.supervision.holding import BreakpointSettings, HoldSettings
+from loopwarden.supervision.spending import Meters, limits_of
 from loopwarden.supervision.tool_rules import ToolSettings
 from loopwarden.supervision.wording import Wording
-from loopwarden.watchers.base import Action, Section, WatcherSettings
-from loopwarden.watchers.table import WATCHERS
+from loopwarden.watchers.base import Action, S, Section, WatcherSettings
+from loopwarden.watchers.budget import BUDGET, BudgetSettings
+from loopwarden.watchers.table import INFORMED, WATCHERS
 
 
 class Mode(StrEnum):
@@ -38,9 +40,6 @@ class HaltSettings(Section, frozen=True):
         description="`auto` suits the request. `wrap_up` does too, and lets the model sum up where "
         "the halt would be text. `text` and `error` (status 403) force that form.",
     )
-    wrap_up_after: tuple[str, ...] = Field(
-        default=("budget",), description="The watchers whose halts wrap up under `auto`."
-    )
 
 
 if TYPE_CHECKING:
@@ -56,6 +55,7 @@ else:
             )
             for name, watcher in WATCHERS.items()
         },
+        **{name: (kind, kind.model_construct(enabled=False)) for name, kind in INFORMED.items()},
     )
 
 
@@ -70,6 +70,12 @@ class Policy(Section, frozen=True):
     halt: HaltSettings = Field(default_factory=HaltSettings)
     holds: HoldSettings = Field(default_factory=HoldSettings)
     breakpoints: BreakpointSettings = Field(default_factory=BreakpointSettings)
+    control_group: float = Field(
+        default=0,
+        ge=0,
+        le=1,
+        description="The share of runs on which the stall watchers and the reviewer are in shadow.",
+    )
     veto_retries: int = Field(
         default=3, ge=0, le=10, description="How often a vetoed model is asked again before a halt."
     )
@@ -95,11 +101,20 @@ class Policy(Section, frozen=True):
 
     @cached_property
     def can_veto(self) -> bool:
-        watchers = any(
-            Action(settings.action) is Action.VETO for settings in self.watching.values()
-        )
+        watchers = any(settings.verdict is Action.VETO for settings in self.watching.values())
         return watchers or (self.tools.has_rules and self.mode is not Mode.OFF)
 
+    @cached_property
+    def metered(self) -> Meters:
+        """The limits of the budgets that the ledger measures."""
+        budget = self.settings_of(BUDGET, BudgetSettings)
+        return limits_of(budget) if budget else {}
+
+    def settings_of(self, watcher: str, kind: type[S]) -> S | None:
+        """None if the watcher is off."""
+        settings = self.watching.get(watcher)
+        return settings if isinstance(settings, kind) else None
+
     def wraps_up(self, watcher: str) -> bool:
-        form = self.halt.form
-        return form == "wrap_up" or (form == "auto" and watcher in self.halt.wrap_up_after)
+        settings, form = self.watching.get(watcher), self.halt.form
+        return form == "wrap_up" or (form == "auto" and settings is not None and settings.wraps_up)

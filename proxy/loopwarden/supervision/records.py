@@ -146,6 +146,22 @@ class Adjustment(Struct, frozen=True, tag="adjustment"):
     watchers: tuple[str, ...] = ()
 
 
+class Grant(Struct, frozen=True, tag="grant"):
+    """What no longer counts against each budget, since a person has let the run go on."""
+
+    forgiven: dict[str, float]
+
+
+class Told(Struct, frozen=True, tag="told"):
+    """Something that is said once has been said, `at` that point."""
+
+    at: int
+
+
+class Child(Struct, frozen=True, tag="child"):
+    run: str
+
+
 Record = (
     Edit
     | Intervention
@@ -159,6 +175,9 @@ Record = (
     | Command
     | Applied
     | Adjustment
+    | Grant
+    | Told
+    | Child
 )
 
 

@@ -35,6 +35,20 @@ class State(StrEnum):
     ANSWERED = "answered"
 
 
+class Group(StrEnum):
+    """Under a policy with a control group, the side that a run is on."""
+
+    CONTROL = "control"
+    TREATED = "treated"
+
+
+def group_of(run_id: str, share: float) -> Group | None:
+    """A run's id is random, so this is a fair draw, and the same on every replica."""
+    if not share:
+        return None
+    return Group.CONTROL if int(run_id[:8], 16) < share * 16**8 else Group.TREATED
+
+
 class Run(Struct, frozen=True, omit_defaults=True):
     id: str
     owner: str
@@ -63,6 +77,18 @@ class Run(Struct, frozen=True, omit_defaults=True):
     watchers: tuple[str, ...] = ()
     """Those that have had a finding."""
     turn_started: float = 0
+    before_turn: Spend = NOTHING
+    """What it had spent when this turn began."""
+    context: int = 0
+    """The tokens of its latest request and reply."""
+    size: int = 0
+    """The bytes of that request."""
+    parent: str = ""
+    depth: int = 0
+    group: Group | None = None
+    before_stall: Spend | None = None
+    """What it had spent when it first stalled, if it has."""
+    stall_ended: bool = False
 
     @property
     def tip_mark(self) -> int:

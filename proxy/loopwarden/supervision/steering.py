@@ -9,6 +9,7 @@ from loopwarden.supervision.records import (
     Command,
     Decision,
     Hold,
+    HoldKind,
     Order,
     Outcome,
     Record,
@@ -72,28 +73,58 @@ def last_resumed(records: Records) -> float:
 def standing_stop(records: Records, turn_began: int) -> Stop | None:
     """A stop holds until a person speaks in the conversation, or resumes the run."""
     resumed = last_resumed(records)
-    stops = (stop for stop in each(records, Stop) if stop.at >= turn_began and stop.time > resumed)
-    return next(iter(in_order(stops)), None)
+    stops = in_order((*each(records, Stop), *_decided_stops(records)))
+    return next((stop for stop in stops if stop.at >= turn_began and stop.time > resumed), None)
 
 
-def pause_at(records: Records, at: int) -> Command | None:
+def _decided_stops(records: Records) -> Iterator[Stop]:
+    """They stand even if the client had left. A proposed call is first refused, by its request."""
+    for hold in each(records, Hold):
+        decision = decision_on(records, hold)
+        is_stop = decision and decision.outcome is Outcome.STOP
+        if decision and is_stop and hold.waits and hold.kind is not HoldKind.TOOL:
+            yield Stop(hold.at, decision.time, hold.watcher, why_stopped(hold, decision))
+
+
+def why_stopped(hold: Hold, decision: Decision) -> str:
+    ending = f"{decision.by} chose to stop" if decision.by else "nobody answered in time"
+    words = f": {decision.message.rstrip('.')}" if decision.message else ""
+    return f"{hold.observation}, and {ending}{words}"
+
+
+def holds_at(records: Records, at: int) -> list[Hold]:
+    """Those that a request with this many entries waits at, or has waited at."""
+    return in_order(hold for hold in each(records, Hold) if hold.at == at and hold.waits)
+
+
+def pause_since(records: Records, since: int) -> Command | None:
+    """A pause lasts for its step, so that a framework's own prompt does not get around it."""
     resumed = last_resumed(records)
     pauses = carried_out(records, Order.PAUSE)
-    return next((one for one, where in pauses if where == at and one.time > resumed), None)
+    return next((one for one, where in pauses if where >= since and one.time > resumed), None)
 
 
 def is_resumed_at(records: Records, at: int) -> bool:
-    return any(where == at for _, where in carried_out(records, Order.RESUME))
+    return at in resumptions(records)
+
+
+def resumptions(records: Records) -> list[int]:
+    """Resuming a run that had not halted takes back a pause or a stop, and approves nothing."""
+    return [at for command, at in carried_out(records, Order.RESUME) if command.between_turns]
 
 
 def approvals(records: Records) -> list[Approval]:
-    found = [Approval(at, EVERYTHING) for _, at in carried_out(records, Order.RESUME)]
+    """Adjustments come first: what is approved at the same point is not asked about again."""
+    found = [
+        Approval(change.at, watcher, adjusted=True)
+        for change in each(records, Adjustment)
+        for watcher in change.watchers
+    ]
+    found += [Approval(at, EVERYTHING) for at in resumptions(records)]
     for hold in each(records, Hold):
         decision = decision_on(records, hold)
         if hold.waits and decision and decision.outcome in (Outcome.CONTINUE, Outcome.NUDGE):
             found.append(Approval(hold.at, hold.watcher))
-    for change in each(records, Adjustment):
-        found.extend(Approval(change.at, watcher, adjusted=True) for watcher in change.watchers)
     return found
 
 

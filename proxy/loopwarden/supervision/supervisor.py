@@ -102,8 +102,12 @@ class Supervisor:
         return strongest(*self._consult(vetoing, lambda watcher: watcher.vet(proposed, copies)))
 
     def _made(self, *, stalls: bool) -> Watchers:
-        chosen = ((name, WATCHERS[name], one) for name, one in self.policy.watching.items())
-        return {name: kind(one) for name, kind, one in chosen if kind.finds_stalls == stalls}
+        watching = self.policy.watching
+        return {
+            name: kind(watching[name])
+            for name, kind in WATCHERS.items()
+            if name in watching and kind.finds_stalls == stalls
+        }
 
     def _begin_turn(self, asked_times: int = 0) -> None:
         tools = self.policy.tools
@@ -126,7 +130,9 @@ class Supervisor:
         for name, watcher in self._limits.items():
             if approval.watcher in (EVERYTHING, name):
                 (watcher.adjusted if approval.adjusted else watcher.approved)()
-                self.limits = Lane()
+                standing = self.limits.finding
+                if standing is None or approval.watcher in (EVERYTHING, standing.watcher):
+                    self.limits = Lane()
 
     def _fold_step(self, entry: Entry) -> None:
         if entry.author is Author.COMPACTION:

@@ -25,7 +25,7 @@ class Finding:
 
 
 def finding_of(watcher: str, settings: WatcherSettings, evidence: Evidence) -> Finding:
-    action = Action.NUDGE if evidence.is_warning else Action(settings.action)
+    action = Action.NUDGE if evidence.is_warning else settings.verdict
     return Finding(watcher, action, evidence, settings.priority)
 
 

@@ -93,7 +93,27 @@ class Metrics:
             )
         )
         self.tokens = self._counter(
-            "tokens", "Tokens as upstreams report them. `input` includes `cached`.", "key", "kind"
+            "tokens",
+            "Tokens as upstreams report them, or else `estimated`. `input` includes `cached`.",
+            "key",
+            "kind",
+        )
+        self.cost = self._counter(
+            "cost_usd", "US dollars spent by the `agent`, or by the `reviewer`.", "key", "by"
+        )
+        self.unpriced = self._counter(
+            "unpriced_requests", "Requests to a model with no known price.", "key"
+        )
+        self.group_runs = self._counter(
+            "group_runs",
+            "Under a control group: runs that `began`, that `stalled`, and whose stall `ended`.",
+            *("key", "group", "event"),
+        )
+        self.tokens_after_stall = self._counter(
+            "tokens_after_stall", "Under a control group: tokens after a stall.", "key", "group"
+        )
+        self.cost_after_stall = self._counter(
+            "cost_after_stall_usd", "Under a control group: dollars after a stall.", "key", "group"
         )
         self.edits_dropped = self._counter(
             "edits_dropped", "Edits whose step has left the history.", "key"
@@ -103,6 +123,9 @@ class Metrics:
         )
         self.failed_open = self._counter(
             "failed_open", "Faults after which the request went on regardless.", "part"
+        )
+        self.webhooks = self._counter(
+            "webhooks", "Webhook events: `delivered`, `failed` or `dropped`.", "event", "result"
         )
         self.reloads = self._counter("config_reloads", "Reloads of the configuration.", "result")
         self.first_byte = self._histogram(
@@ -127,6 +150,12 @@ class Metrics:
         self.tokens[key, "output"].inc(usage.output)
         if usage.cached:
             self.tokens[key, "cached"].inc(usage.cached)
+
+    def total(self, counter: str, **labels: str) -> int:
+        """The sum of a counter's series that have these labels."""
+        families = self.registry.restricted_registry([f"{NAMESPACE}_{counter}_total"]).collect()
+        samples = (sample for family in families for sample in family.samples)
+        return int(sum(one.value for one in samples if labels.items() <= one.labels.items()))
 
     def _counter(self, name: str, about: str, *labels: str) -> Family[Counter]:
         return Family(Counter(name, about, labels, NAMESPACE, registry=self.registry))

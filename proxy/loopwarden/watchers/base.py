@@ -54,6 +54,14 @@ class WatcherSettings(Section, frozen=True):
     def _accept_a_switch(cls, value: Any) -> Any:
         return {"enabled": value} if isinstance(value, bool | str) else value
 
+    @property
+    def verdict(self) -> Action:
+        return Action.HALT if self.wraps_up else Action(self.action)
+
+    @property
+    def wraps_up(self) -> bool:
+        return str(self.action) == "wrap_up"
+
 
 S = TypeVar("S", bound=WatcherSettings)
 

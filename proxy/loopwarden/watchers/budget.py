@@ -1,31 +1,91 @@
-"""The rounds allowed in one turn."""
+"""Limits on rounds, calls, tokens, money and time.
 
+The watcher counts what the trajectory shows. The rest is known only to the ledger, and is checked
+by `supervision.spending` with the same settings and the same evidence.
+"""
+
+from collections import Counter
 from dataclasses import dataclass
+from math import ceil
 from typing import Literal
 
 from pydantic import Field
 
 from loopwarden.trajectory.steps import Step
-from loopwarden.watchers.base import Watcher, WatcherSettings
+from loopwarden.watchers.base import Section, Watcher, WatcherSettings
 from loopwarden.watchers.evidence import Evidence
 
+BUDGET = "budget"
 
-class BudgetSettings(WatcherSettings, frozen=True):
-    action: Literal["notify", "nudge", "ask", "halt"] = Field(
-        default="halt", description="What a spent budget does."
+_SCOPES = {"turn": "this turn", "run": "this run", "day": "this key today"}
+_COUNTED = [(scope, unit) for scope in ("turn", "run") for unit in ("rounds", "tool_calls")]
+
+
+class Limits(Section, frozen=True):
+    rounds: int | None = Field(default=None, ge=1, description="Replies from the model.")
+    tool_calls: int | None = Field(default=None, ge=1, description="Calls in those replies.")
+    tokens: int | None = Field(default=None, ge=1, description="Input and output, cached or not.")
+    usd: float | None = Field(default=None, gt=0, description="Money, in US dollars.")
+    minutes: float | None = Field(
+        default=None,
+        gt=0,
+        description="Time by the clock. For a day, the time spent waiting for the model.",
     )
-    rounds: int = Field(default=1000, ge=1, description="Rounds allowed in one turn.")
+
+
+class BudgetSettings(WatcherSettings, Limits, frozen=True):
+    """The limits at this level are for one turn."""
+
+    action: Literal["notify", "nudge", "ask", "wrap_up", "halt"] = Field(  # type: ignore[assignment]
+        default="wrap_up",
+        description="What a spent budget does. `wrap_up` is a halt in which the model sums up.",
+    )
+    rounds: int | None = Field(
+        default=1000, ge=1, description="Replies from the model. The default is only a backstop."
+    )
+    run: Limits = Field(default_factory=Limits)
+    day: Limits = Field(default_factory=Limits)
+    warn_at: float = Field(
+        default=0.8,
+        gt=0,
+        le=1,
+        description="The share of a limit at which the model is warned, once. 1 is never.",
+    )
+
+    def limit(self, scope: str, unit: str) -> float | None:
+        limit: float | None = getattr(self if scope == "turn" else getattr(self, scope), unit)
+        return limit
 
 
 @dataclass(frozen=True, slots=True)
 class Spent(Evidence):
-    rounds: int
+    scope: str
+    unit: str
+    limit: float
 
     def observation(self) -> str:
-        return f"The budget of {self.rounds} rounds for this turn is spent"
+        return f"{self.subject()} is spent"
 
-    def remedy(self) -> str:
-        return "Finish now with what you have."
+    def subject(self) -> str:
+        amount = f"{self.limit:,.6f}".rstrip("0").rstrip(".")
+        amount = f"${amount}" if self.unit == "usd" else f"{amount} {self.unit.replace('_', ' ')}"
+        return f"The budget of {amount} for {_SCOPES[self.scope]}"
+
+    def message(self) -> str:
+        return f"{self.sentence()} Finish now with what you have, and say what is left."
+
+
+@dataclass(frozen=True, slots=True)
+class NearlySpent(Spent):
+    is_warning = True
+
+    used: float
+
+    def observation(self) -> str:
+        return f"{self.subject()} is {self.used / self.limit:.0%} spent"
+
+    def message(self) -> str:
+        return f"{self.sentence()} Do what matters most, and be ready to report what is left."
 
 
 class Budget(Watcher[BudgetSettings]):
@@ -34,13 +94,31 @@ class Budget(Watcher[BudgetSettings]):
 
     def __init__(self, settings: BudgetSettings) -> None:
         super().__init__(settings)
-        self._rounds = 0
+        limits = {meter: settings.limit(*meter) for meter in _COUNTED}
+        self._limits = {meter: limit for meter, limit in limits.items() if limit}
+        self._used: Counter[tuple[str, str]] = Counter()
 
-    def begin_turn(self) -> None:
-        self._rounds = 0
+    def begin_turn(self) -> Evidence | None:
+        del self._used["turn", "rounds"], self._used["turn", "tool_calls"]
+        return self._spent() if self.settings.action != "nudge" else None
 
-    approved = begin_turn
+    def approved(self) -> None:
+        for meter, limit in self._limits.items():
+            if self._used[meter] >= limit:
+                del self._used[meter]
 
     def see(self, step: Step) -> Evidence | None:
-        self._rounds += 1
-        return Spent(self.settings.rounds) if self._rounds >= self.settings.rounds else None
+        found: list[Evidence] = []
+        for meter, limit in self._limits.items():
+            before = self._used[meter]
+            used = self._used[meter] = before + (1 if meter[1] == "rounds" else len(step.attempts))
+            # A nudge is given once, where any other action has to hold.
+            if used >= limit and (before < limit or self.settings.action != "nudge"):
+                found.insert(0, Spent(*meter, limit))
+            elif before < ceil(limit * self.settings.warn_at) <= used < limit:
+                found.append(NearlySpent(*meter, limit, used))
+        return found[0] if found else None
+
+    def _spent(self) -> Evidence | None:
+        spent = (Spent(*m, limit) for m, limit in self._limits.items() if self._used[m] >= limit)
+        return next(spent, None)

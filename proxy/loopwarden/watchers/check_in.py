@@ -64,6 +64,10 @@ class CheckIn(Watcher[CheckInSettings]):
     def adjusted(self) -> None:
         self._due = self.settings.after
 
+    def approved(self) -> None:
+        if self._calls >= self.settings.after:
+            self._due = self._calls + self.settings.every
+
     def see(self, step: Step) -> Evidence | None:
         settings = self.settings
         self._calls += sum(not settings.ignores(attempt.tool) for attempt in step.attempts)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from loopwarden.watchers.base import Watcher
+from loopwarden.watchers.base import Watcher, WatcherSettings
 from loopwarden.watchers.budget import Budget
 from loopwarden.watchers.check_in import CheckIn
+from loopwarden.watchers.context import CONTEXT, ContextSettings
 from loopwarden.watchers.duplicates import Duplicates
 from loopwarden.watchers.error_streak import ErrorStreak
 from loopwarden.watchers.failed_rounds import FailedRounds
 from loopwarden.watchers.monologue import Monologue
 from loopwarden.watchers.no_progress import NoProgress
 from loopwarden.watchers.repeat import Repeat
+from loopwarden.watchers.sub_agents import SUB_AGENTS, SubAgentSettings
 
 WATCHERS: dict[str, type[Watcher[Any]]] = {
     "repeat": Repeat,
@@ -22,6 +24,12 @@ WATCHERS: dict[str, type[Watcher[Any]]] = {
     "budget": Budget,
     "check_in": CheckIn,
 }
+
+INFORMED: dict[str, type[WatcherSettings]] = {
+    CONTEXT: ContextSettings,
+    SUB_AGENTS: SubAgentSettings,
+}
+"""The watchers that need more than a trajectory. The gateway runs them. All are off at first."""
 
 
 def finds_stalls(name: str) -> bool:

@@ -1,0 +1,120 @@
+"""The watchers of limits that a trajectory does not show: spend, the context and the depth."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from loopwarden.gateway.accounts import BYTES_PER_TOKEN, Accountant
+from loopwarden.gateway.exchange import Exchange
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import day_account
+from loopwarden.supervision import spending, steering
+from loopwarden.supervision.records import Grant, Intervention, Told
+from loopwarden.supervision.runs import State
+from loopwarden.supervision.spending import Meters
+from loopwarden.supervision.verdict import Finding, finding_of
+from loopwarden.trajectory.usage import NOTHING
+from loopwarden.watchers.base import Action
+from loopwarden.watchers.budget import BUDGET, BudgetSettings
+from loopwarden.watchers.context import CONTEXT, ContextSettings, fullness
+from loopwarden.watchers.sub_agents import SUB_AGENTS, SubAgentSettings, too_deep
+
+FREE_RESENDS = 2
+"""An SDK's retries get their first try's verdict. More copies of a request are new spending."""
+
+_STOPPED = (State.HALTED, State.HELD)
+
+
+class Limits:
+    def __init__(self, ledger: Ledger, accountant: Accountant) -> None:
+        self._ledger = ledger
+        self._accountant = accountant
+
+    async def advise(self, exchange: Exchange, findings: list[Finding]) -> list[Finding]:
+        policy, found = exchange.policy, list(findings)
+        if policy.metered and (budget := policy.settings_of(BUDGET, BudgetSettings)):
+            found += await self._budgets(exchange, budget)
+        if context := policy.settings_of(CONTEXT, ContextSettings):
+            found += self._context(exchange, context)
+        if depth := policy.settings_of(SUB_AGENTS, SubAgentSettings):
+            evidence = too_deep(depth, exchange.position.opened.run.depth)
+            if evidence and not self._approvals(exchange, SUB_AGENTS):
+                found += self._raise(exchange, finding_of(SUB_AGENTS, depth, evidence), "depth")
+        return found
+
+    async def _budgets(self, exchange: Exchange, settings: BudgetSettings) -> list[Finding]:
+        opened, limits, now = exchange.position.opened, exchange.policy.metered, time.time()
+        has_passed = not exchange.position.gained and opened.run.state not in _STOPPED
+        if has_passed and opened.resends <= FREE_RESENDS:
+            return []
+        account, day = day_account(opened.run.owner, now), NOTHING
+        if any(meter.startswith("day.") for meter in limits):
+            day = await self._ledger.balance(account)
+        used = dict(spending.readings(opened.run, opened.spend, day, now))
+        periods = {"turn": exchange.supervisor.turn_began, "run": 0, "day": account[:10]}
+        grants = self._apply_grants(exchange, limits, used, periods)
+        findings: list[Finding] = []
+        for evidence in spending.overdrawn(limits, used, settings.warn_at)[:1]:
+            occasion = f"{evidence.scope}:{periods[evidence.scope]}:{grants}:{evidence.is_warning}"
+            findings += self._raise(exchange, finding_of(BUDGET, settings, evidence), occasion)
+        if any(m.endswith(".usd") for m in limits) and not self._tariff_is_known(exchange):
+            unpriced = Finding(BUDGET, Action.NOTIFY, spending.Unpriced())
+            findings += self._raise(exchange, unpriced, "unpriced")
+        return findings
+
+    def _apply_grants(
+        self,
+        exchange: Exchange,
+        limits: Meters,
+        used: dict[str, float],
+        periods: Mapping[str, object],
+    ) -> int:
+        """Letting a run go on grants each spent budget over again. Returns how often that was."""
+        opened, approvals = exchange.position.opened, self._approvals(exchange, BUDGET)
+        names = {meter: f"{meter}@{periods[meter.partition('.')[0]]}" for meter in limits}
+        for at in approvals:
+            spent = {names[meter]: used[meter] for meter in limits if used[meter] >= limits[meter]}
+            self._ledger.note(opened, f"grant:{at}", Grant(spent))
+            if isinstance(grant := opened.records[f"grant:{at}"], Grant):
+                for meter, name in names.items():
+                    used[meter] -= grant.forgiven.get(name, 0)
+        return len(approvals)
+
+    def _context(self, exchange: Exchange, settings: ContextSettings) -> list[Finding]:
+        run, size = exchange.position.opened.run, len(exchange.raw)
+        growth = size if exchange.link else size - run.size
+        tariff = self._accountant.prices.of(exchange.model)
+        tokens = run.context + growth // BYTES_PER_TOKEN
+        evidence = fullness(settings, tokens, tariff.window if tariff else None)
+        if evidence is None:
+            return []
+        return list(self._once(exchange, finding_of(CONTEXT, settings, evidence), CONTEXT))
+
+    def _raise(self, exchange: Exchange, finding: Finding, occasion: str) -> Iterator[Finding]:
+        """A halt is raised on every request, as one and the same. A nudge is given once."""
+        if finding.action is not Action.HALT:
+            is_binding_hold = finding.action is Action.ASK and exchange.enforced
+            yield from [finding] if is_binding_hold else self._once(exchange, finding, occasion)
+            return
+        records, turn_began = exchange.position.opened.records, exchange.supervisor.turn_began
+        floor = max([turn_began, *(at + 1 for at in self._approvals(exchange, finding.watcher))])
+        earlier = (
+            one.at
+            for one in steering.each(records, Intervention)
+            if one.action is Action.HALT and one.watcher == finding.watcher and one.at >= floor
+        )
+        yield replace(finding, since=min(earlier, default=exchange.at))
+
+    def _once(self, exchange: Exchange, finding: Finding, occasion: str) -> Iterator[Finding]:
+        opened, slot = exchange.position.opened, f"told:{finding.watcher}:{occasion}"
+        self._ledger.note(opened, slot, Told(exchange.at))
+        if opened.records[slot] == Told(exchange.at):
+            yield finding
+
+    def _approvals(self, exchange: Exchange, watcher: str) -> list[int]:
+        approvals = exchange.supervisor.approvals
+        wanted = (watcher, steering.EVERYTHING)
+        return sorted({one.at for one in approvals if one.watcher in wanted and not one.adjusted})
+
+    def _tariff_is_known(self, exchange: Exchange) -> bool:
+        return self._accountant.prices.of(exchange.model) is not None

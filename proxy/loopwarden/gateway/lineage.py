@@ -1,0 +1,73 @@
+"""Links a sub-agent's run to its parent's, where a header or the client's own ids say so."""
+
+from contextlib import suppress
+
+from multidict import CIMultiDictProxy
+
+from loopwarden.gateway.exchange import Exchange
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.ledger.chains import Chains
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import StoreError
+from loopwarden.ledger.tracking import named_id
+from loopwarden.supervision.records import Child, Link
+from loopwarden.supervision.runs import Probe
+
+PARENT = "x-loopwarden-parent"
+
+# Each client's header for an agent's own id, and the one for its parent's.
+_IDS = (("thread-id", "x-codex-parent-thread-id"), ("x-session-id", "x-parent-session-id"))
+_CLAUDE = "x-claude-code-"
+
+
+class Lineage:
+    def __init__(self, ledger: Ledger, chains: Chains) -> None:
+        self._ledger = ledger
+        self._chains = chains
+
+    async def trace(self, exchange: Exchange) -> None:
+        opened, headers = exchange.position.opened, exchange.request.headers
+        if opened.traced or not exchange.is_step:
+            return
+        own, parent = _client_ids(headers)
+        if not opened.run.depth and (parent or headers.get(PARENT)):
+            with suppress(StoreError):
+                self._adopt(opened, await self._parent(exchange, parent))
+        # A side request, such as one for a title, has the agent's id but no tools and no steps.
+        is_agent = exchange.history.steps > 0 or bool(exchange.body.get("tools"))
+        if own and is_agent:
+            await self._chains.put(exchange.caller.owner, {own: Link(opened.run.id)}, opened)
+        opened.traced = not own or (is_agent and opened.accepted)
+
+    async def _parent(self, exchange: Exchange, alias: str) -> OpenRun | None:
+        owner = exchange.caller.owner
+        if given := exchange.request.headers.get(PARENT):
+            ids = [given, named_id(owner, given)] if given.isprintable() else []
+        else:
+            link = await self._chains.get(owner, alias)
+            ids = [link.run] if link else []
+        probe = Probe(owner, ids=ids)
+        if not self._ledger.cache.find(probe):
+            await self._ledger.refresh(probe)
+        return next(iter(self._ledger.cache.find(probe).values()), None)
+
+    def _adopt(self, child: OpenRun, parent: OpenRun | None) -> None:
+        """A parent that we have not seen still makes its child a sub-agent."""
+        if parent is None or parent.run.started > child.run.started:
+            self._ledger.update(child, depth=1)
+        elif parent is not child:
+            self._ledger.update(child, parent=parent.run.id, depth=parent.run.depth + 1)
+            self._ledger.note(parent, f"child:{child.run.id}", Child(child.run.id))
+
+
+def _client_ids(headers: CIMultiDictProxy[str]) -> tuple[str, str]:
+    """The names by which the client knows this agent and its parent, or empty ones."""
+    if session := headers.get(f"{_CLAUDE}session-id"):
+        agent = headers.get(f"{_CLAUDE}agent-id", "")
+        parent = f"agent {session} {headers.get(f'{_CLAUDE}parent-agent-id', '')}"
+        return f"agent {session} {agent}", parent if agent else ""
+    for own, of_parent in _IDS:
+        if own in headers:
+            parent = headers.get(of_parent, "")
+            return f"agent {headers[own]}", parent and f"agent {parent}"
+    return "", ""

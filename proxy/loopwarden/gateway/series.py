@@ -1,0 +1,57 @@
+"""Starts every series that the settings foresee at zero, so that its first increase is seen."""
+
+from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
+from loopwarden.dialects.errors import ProxyError
+from loopwarden.dialects.routes import DIALECTS
+from loopwarden.supervision.policy import Mode, Policy
+from loopwarden.supervision.records import PERSON, HoldKind, Outcome
+from loopwarden.supervision.runs import Group
+from loopwarden.supervision.tool_rules import TOOLS
+from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Metrics
+from loopwarden.watchers.base import Action
+from loopwarden.watchers.table import finds_stalls
+
+
+def declare(metrics: Metrics, settings: Settings) -> None:
+    dialects = [dialect.name for dialect in DIALECTS]
+    upstreams = {DEFAULT, *settings.upstreams}
+    keys = {UNKNOWN: DEFAULT} | {key.name: key.policy for key in settings.keys}
+    for key, name in keys.items():
+        _declare_findings(metrics, key, settings.policies[name])
+    metrics.requests.declare(keys, dialects, Action)
+    metrics.requests.declare(keys, [OTHER], [Action.FORWARD])
+    metrics.refusals.declare(_codes(ProxyError))
+    metrics.decisions.declare(keys, set(Outcome) - {Outcome.CLOSED}, ("person", "timeout"))
+    metrics.tokens.declare(keys, ("input", "output", "cached", "estimated"))
+    metrics.cost.declare(keys, ("agent", "reviewer"))
+    for by_key in (metrics.open_holds, metrics.unpriced, metrics.edits_dropped):
+        by_key.declare(keys)
+    metrics.upstream_errors.declare(upstreams, UPSTREAM_ERRORS)
+    metrics.first_byte.declare(upstreams)
+    metrics.latency.declare(upstreams)
+    metrics.overhead.declare(dialects)
+
+
+def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
+    modes = [Mode.ENFORCE, Mode.SHADOW] if policy.control_group else [policy.mode]
+    actions = {
+        name: {settings.verdict, Action.NUDGE, Action.HALT, Action(policy.escalation.last_resort)}
+        for name, settings in policy.watching.items()
+    }
+    if policy.tools.has_rules:
+        actions[TOOLS] = {Action.VETO, Action.ASK, Action.HALT}
+    if policy.breakpoints.is_set:
+        actions[HoldKind.BREAKPOINT] = {Action.ASK, Action.HALT}
+    for name, possible in actions.items() if policy.mode is not Mode.OFF else ():
+        metrics.interventions.declare([key], [name], possible, modes)
+    commands = (Action.NUDGE, Action.ASK, Action.HALT)
+    metrics.interventions.declare([key], [PERSON], commands, [Mode.ENFORCE])
+    metrics.recoveries.declare([key], filter(finds_stalls, policy.watching), modes)
+    if policy.control_group:
+        metrics.group_runs.declare([key], Group, ("began", "stalled", "ended"))
+        metrics.tokens_after_stall.declare([key], Group)
+        metrics.cost_after_stall.declare([key], Group)
+
+
+def _codes(kind: type[ProxyError]) -> set[str]:
+    return {code for sub in kind.__subclasses__() for code in (sub.code, *_codes(sub))}
