@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from loopwarden.config.problems import Problem, problems_of, unknown
 from loopwarden.config.settings import DEFAULT
-from loopwarden.supervision.adjustments import Layer, merged
+from loopwarden.supervision.adjustments import Layer, merged, spelt_out
 from loopwarden.supervision.policy import Policy
 
 BUILT_IN: dict[str, Layer] = {
@@ -81,16 +81,5 @@ def _line_of_default(layers: Mapping[str, Any]) -> list[str]:
 def _flattened(name: str, layers: Mapping[str, Layer]) -> Layer:
     parent = _parent(name, layers)
     inherited = {} if parent is None else _flattened(parent, layers)
-    own = merged(_spelt_out(BUILT_IN.get(name, {})), _spelt_out(layers.get(name, {})))
+    own = merged(spelt_out(BUILT_IN.get(name, {})), spelt_out(layers.get(name, {})))
     return merged(inherited, own)
-
-
-def _spelt_out(layer: Layer) -> Layer:
-    """Naming a watcher switches it on, and `false` switches it off without losing its settings."""
-    watchers = {
-        name: {"enabled": True, **(value or {})}
-        if value is None or isinstance(value, Mapping)
-        else {"enabled": value}
-        for name, value in (layer.get("watchers") or {}).items()
-    }
-    return {**layer, "watchers": watchers}

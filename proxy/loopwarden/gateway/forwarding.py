@@ -13,8 +13,7 @@ from loopwarden.gateway.outlet import Outlet, error_reply
 from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.proposals import HoldBack, Proposal, deliver
 from loopwarden.gateway.relay import break_off
-from loopwarden.supervision.records import Hold
-from loopwarden.supervision.steering import each
+from loopwarden.supervision.steering import holds_at
 from loopwarden.trajectory.text import excerpt
 from loopwarden.watchers.base import Action
 
@@ -39,9 +38,10 @@ class Forwarder:
                 return error_reply(exchange.dialect, error, exchange.headers())
         outlet = Outlet(exchange)
         try:
-            return await self._answer_with_care(exchange, outlet, body)
+            response = await self._answer_with_care(exchange, outlet, body)
         except (ProxyError, ConnectionError) as error:
-            return await _failed(exchange, outlet, error)
+            response = await _failed(exchange, outlet, error)
+        return await outlet.finish(response)
 
     async def _answer_with_care(
         self, exchange: Exchange, outlet: Outlet, body: bytes
@@ -74,7 +74,7 @@ def _needs_nothing(exchange: Exchange) -> bool:
         exchange.action in (Action.ASK, Action.HALT)
         or exchange.policy.can_veto
         or exchange.dialect.kept_as(exchange.body, "any")
-        or (records and any(hold.at == exchange.at and hold.waits for hold in each(records, Hold)))
+        or (records and holds_at(records, exchange.at))
     )
 
 

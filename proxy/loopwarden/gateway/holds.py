@@ -11,6 +11,7 @@ from loopwarden.dialects.errors import Overloaded
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.outlet import Outlet
+from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import holding, steering
@@ -38,10 +39,10 @@ class Holder:
         self.closing = False
         """Set at shutdown. Holds stay open in the ledger, and their clients are told to resend."""
 
-    def draft(self, exchange: Exchange, finding: Finding, number: int = 0) -> Hold:
+    def draft(self, exchange: Exchange, finding: Finding, occasion: str = "0") -> Hold:
         """The hold for a finding: the one that an earlier try opened, or a new one."""
         opened, kind, now = exchange.position.opened, holding.kind_of(finding), time.time()
-        hold_id = holding.hold_id(opened.run.id, exchange.at, kind, number)
+        hold_id = holding.hold_id(opened.run.id, exchange.at, kind, occasion)
         if isinstance(known := opened.records.get(f"hold:{hold_id}"), Hold):
             return known
         turn_began, settings = exchange.supervisor.turn_began, exchange.policy.holds
@@ -85,7 +86,7 @@ class Holder:
         except StoreError:
             return timeout
         self._journal.intervened(exchange, finding, hold.id, hold.id)
-        if decision := steering.decision_on(opened.records, hold):
+        if decision := _final_decision(opened, hold):
             return decision
         self._journal.set_state(exchange, State.HELD)
         self._waiting += 1
@@ -109,14 +110,16 @@ class Holder:
         opened, asked = exchange.position.opened, time.monotonic()
         side: asyncio.Future[None] | None = None
         try:
-            while (decision := steering.decision_on(opened.records, hold)) is None:
+            while (decision := _final_decision(opened, hold)) is None:
                 if self.closing:
                     raise Overloaded("The proxy is restarting. Send the request again to rejoin.")
                 if time.time() >= hold.deadline:
                     return await self._ledger.time_out(opened, hold)
-                if exchange.streamed:
-                    await outlet.keep_alive()
-                if meanwhile and (side is None or side.done()):
+                await (outlet.keep_alive() if exchange.streamed else outlet.pad())
+                if side and side.done():
+                    side.result()
+                    side = None
+                if meanwhile and side is None:
                     side = asyncio.ensure_future(meanwhile())
                 await asyncio.sleep(LOOK_S)
                 if time.monotonic() - asked >= ASK_STORE_S:
@@ -135,6 +138,12 @@ class Holder:
                 why = "A later check-in has taken its place."
                 closing = Decision(card.id, time.time(), Outcome.CLOSED, message=why)
                 self._ledger.note(opened, f"decision:{card.id}", closing)
+
+
+def _final_decision(opened: OpenRun, hold: Hold) -> Decision | None:
+    """Until the store has it, another replica's may yet turn out to be the first."""
+    is_unsaved = f"decision:{hold.id}" in opened.unsaved
+    return None if is_unsaved else steering.decision_on(opened.records, hold)
 
 
 def _timeout(hold: Hold) -> Decision:

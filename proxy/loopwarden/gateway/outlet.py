@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -13,8 +14,11 @@ from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.relay import break_off
 
 KEEP_ALIVE_S = 10.0
+SILENCE_S = 250.0
+"""How long a reply that is not streamed keeps its status open. Many clients give up at 300."""
 
 
 def saying(text: str, tool: str = "", arguments: Json | None = None) -> Saying:
@@ -41,9 +45,12 @@ class Outlet:
             exchange.dialect.synthesise(exchange.body, saying(""))
         )
         self.stream: web.StreamResponse | None = None
-        self._wrote = 0.0
+        self._padded: web.StreamResponse | None = None
+        self._wrote = time.monotonic()
 
     async def open(self, headers: CIMultiDict[str] | None = None) -> web.StreamResponse:
+        if self._padded is not None:
+            raise ConnectionError("a stream cannot follow the start of a JSON body")
         if self.stream is None:
             headers = headers or CIMultiDict({"Content-Type": "text/event-stream"})
             headers.popall("content-length", None)
@@ -66,6 +73,30 @@ class Outlet:
     async def keep_alive(self) -> None:
         if self.stream is None or time.monotonic() - self._wrote >= KEEP_ALIVE_S:
             await self.write(self.splicer.keep_alive())
+
+    async def pad(self) -> None:
+        """Keeps a reply that is not streamed alive, with whitespace, once it has been long."""
+        patience = SILENCE_S if self._padded is None else KEEP_ALIVE_S
+        if time.monotonic() - self._wrote < patience:
+            return
+        if self._padded is None:
+            headers = {"Content-Type": "application/json", **self._exchange.headers()}
+            self._padded = web.StreamResponse(headers=headers)
+            await self._padded.prepare(self._exchange.request)
+        await self._padded.write(b" ")
+        self._wrote = time.monotonic()
+
+    async def finish(self, response: web.StreamResponse) -> web.StreamResponse:
+        """An error must not pass for a reply. The client resends, and is then given its status."""
+        if self._padded is None:
+            return response
+        body = response.body if isinstance(response, web.Response) else None
+        if response.status < 300 and isinstance(body, bytes):
+            with suppress(ConnectionError):
+                await self._padded.write(body)
+        else:
+            break_off(self._exchange.request)
+        return self._padded
 
     async def say(self, reply: Json) -> web.StreamResponse:
         """Ends with a reply of our own, whose usage covers every attempt before it."""

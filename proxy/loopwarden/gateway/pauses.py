@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from hashlib import sha256
 
 from msgspec.structs import replace
 
-from loopwarden.dialects.bodies import parse
+from loopwarden.dialects.bodies import dump, parse
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.editor import Editor
@@ -19,8 +20,10 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import holding, steering
 from loopwarden.supervision.records import Decision, Hold, HoldKind, Outcome, Preview
+from loopwarden.supervision.runs import previous_length
 from loopwarden.supervision.tool_rules import TOOLS, Denied
 from loopwarden.supervision.verdict import Finding
+from loopwarden.trajectory.edits import anchor_of
 from loopwarden.trajectory.messages import Call, Output, Prompt, Reply
 from loopwarden.trajectory.transcript import ShownCall, shortened
 from loopwarden.watchers.base import Action
@@ -50,16 +53,17 @@ class Pauses:
     async def before_asking(self, exchange: Exchange, outlet: Outlet) -> Proposal | None:
         """Waits if the verdict is to ask. Returns a previewed reply that was let through."""
         records = exchange.position.opened.records
-        holds = (one for one in steering.each(records, Hold) if one.at == exchange.at and one.waits)
+        holds = steering.holds_at(records, exchange.at)
         hold = next((one for one in holds if one.kind is not HoldKind.TOOL), None)
         finding = exchange.finding if exchange.action is Action.ASK else None
         if finding and hold is None:
-            hold = replace(self._holder.draft(exchange, finding), shown=self._latest(exchange))
+            hold = self._with_results(exchange, self._holder.draft(exchange, finding))
         if hold is None or exchange.action is Action.HALT:
             return None
         if not finding and steering.is_resumed_at(records, exchange.at):
             return None
-        finding = finding or Finding(hold.watcher, Action.ASK, Stated(hold.observation))
+        if finding is None or finding.watcher != hold.watcher:
+            finding = Finding(hold.watcher, Action.ASK, Stated(hold.observation))
         exchange.finding, exchange.action, held = finding, Action.ASK, hold
         decision = await self._holder.wait(
             exchange, outlet, hold, finding, lambda: self._preview(exchange, outlet, held)
@@ -70,17 +74,16 @@ class Pauses:
         elif decision.outcome is Outcome.NUDGE:
             await self._editor.nudge(exchange, decision.message or hold.nudge, hold.id)
         elif isinstance(seen := records.get(steering.preview_slot(records, hold)), Preview):
-            return restored(exchange.dialect, seen.raw) if seen.raw else None
+            return None if exchange.vetoes else restored(exchange, seen.raw)
         return None
 
     def awaiting_approval(self, exchange: Exchange, vetoes: int) -> Proposal | None:
         """The reply that an earlier try of this request has already put to a person."""
         opened = exchange.position.opened
-        hold_id = holding.hold_id(opened.run.id, exchange.at, HoldKind.TOOL, vetoes)
-        hold = opened.records.get(f"hold:{hold_id}")
-        if not isinstance(hold, Hold) or hold.time < steering.last_resumed(opened.records):
-            return None
-        return restored(exchange.dialect, hold.proposal)
+        prefix = holding.hold_id(opened.run.id, exchange.at, HoldKind.TOOL, _try(exchange, vetoes))
+        holds = steering.holds_at(opened.records, exchange.at)
+        proposals = (restored(exchange, one.proposal) for one in holds if one.id.startswith(prefix))
+        return next(filter(None, proposals), None)
 
     async def before_calling(
         self, exchange: Exchange, outlet: Outlet, proposal: Proposal, vetoes: int
@@ -97,8 +100,11 @@ class Pauses:
         if finding.shadow:
             self._journal.intervened(exchange, finding)
             return None
+        # An approval is for these very calls, and for no others that another try may be given.
+        spelt = dump({"calls": [(call.id, call.tool, call.arguments) for call in calls]})
+        occasion = _try(exchange, vetoes) + sha256(exchange.caller.redacted(spelt)).hexdigest()[:16]
         hold = replace(
-            self._holder.draft(exchange, finding, vetoes),
+            self._holder.draft(exchange, finding, occasion),
             shown=_shown(calls, exchange.caller.key),
             proposal=exchange.caller.redacted(proposal.raw),
         )
@@ -112,10 +118,7 @@ class Pauses:
         return Finding(TOOLS, Action.VETO, Denied(tool, f"{why} {decision.message}".strip()))
 
     async def _stop(self, exchange: Exchange, hold: Hold, decision: Decision) -> None:
-        ending = f"{decision.by} chose to stop" if decision.by else "nobody answered in time"
-        words = f"{hold.observation}, and {ending}"
-        words += f": {decision.message.rstrip('.')}" if decision.message else ""
-        await self._judge.stop(exchange, hold.watcher, Stated(words))
+        await self._judge.stop(exchange, hold.watcher, Stated(steering.why_stopped(hold, decision)))
 
     async def _preview(self, exchange: Exchange, outlet: Outlet, hold: Hold) -> None:
         """Asks the model, if a person wants to see its next action, and lets nothing run."""
@@ -131,22 +134,29 @@ class Pauses:
                 proposal = await self._asker.ask(
                     exchange, outlet, exchange.outgoing(), HoldBack.EVERYTHING
                 )
-                preview = Preview(error=f"The upstream answered with status {proposal.status}.")
-                if proposal.ok and (said := next(iter(dialect.replies(proposal.reply)), None)):
+                preview = Preview(error="The upstream's reply cannot be read.")
+                said = next(iter(dialect.replies(proposal.reply)), None)
+                if not proposal.ok:
+                    preview = Preview(error=f"The upstream answered with status {proposal.status}.")
+                elif said and proposal.readable and proposal.complete:
                     text = shortened(said.text, LONGEST_SHOWN, key)
                     preview = Preview(
                         exchange.caller.redacted(proposal.raw), text, _shown(said.calls, key)
                     )
         except ProxyError as error:
             preview = Preview(error=str(error))
+        self._ledger.note(opened, slot, preview)  # Even with the store down, it is paid for once.
         with suppress(StoreError):
-            await self._ledger.record(opened, slot, preview)
+            await self._ledger.save(opened)
 
-    def _latest(self, exchange: Exchange) -> tuple[ShownCall, ...]:
-        """The results that a person may edit, in the order in which an edit counts them."""
-        entry, place = exchange.history.entries[-1], exchange.history.places[-1]
+    def _with_results(self, exchange: Exchange, hold: Hold) -> Hold:
+        """Adds the results that a person may edit, in the order in which an edit counts them."""
+        entries = exchange.history.entries
+        latest = reversed(range(previous_length(entries), len(entries)))
+        index = next((index for index in latest if entries[index].attempts), -1)
+        entry, place = entries[index], exchange.history.places[index]
         if not (place and self._ledger.transcripts.limit and entry.attempts):
-            return ()
+            return hold
         items = exchange.dialect.items(parse(exchange.raw))
         messages = list(exchange.dialect.read(items, max(place.first, 0), place.last + 1))
         calls = {call.id: call for one in messages if isinstance(one, Reply) for call in one.calls}
@@ -156,7 +166,12 @@ class Pauses:
             call = calls.get(output.call_id) if isinstance(output, Output) else None
             (card,) = _shown([call or Call("", attempt.tool, "")], key)
             shown.append(replace(card, result=shortened(output.text, LONGEST_SHOWN, key)))
-        return tuple(shown)
+        return replace(hold, shown=tuple(shown), anchor=anchor_of(entry, exchange.position.trimmed))
+
+
+def _try(exchange: Exchange, vetoes: int) -> str:
+    """Tells apart the replies to one request: after each veto, and after each resumption."""
+    return f"{vetoes}-{len(steering.resumptions(exchange.position.opened.records))}-"
 
 
 def _shown(calls: Sequence[Call], key: str) -> tuple[ShownCall, ...]:

@@ -6,7 +6,6 @@ from enum import Enum, auto
 from aiohttp import web
 from multidict import CIMultiDict
 
-from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Json, Unreadable, dump, parse, parse_exactly
 from loopwarden.dialects.errors import UpstreamUnreachable
 from loopwarden.dialects.events import Event, EventParser
@@ -50,16 +49,22 @@ class Proposal:
         return b"".join(one.raw for one in self.events) if self.whole is None else self.whole
 
 
-def restored(dialect: Dialect, raw: bytes) -> Proposal:
-    """A proposal from its `raw`, of which nothing has been shown."""
-    if raw.lstrip().startswith(b"{"):
+def restored(exchange: Exchange, raw: bytes) -> Proposal | None:
+    """A proposal from its `raw`, of which nothing has been shown.
+
+    None if it is not in the form that this try of the request asks for.
+    """
+    is_whole = raw.lstrip().startswith(b"{")
+    if not raw or is_whole == exchange.streamed:
+        return None
+    if is_whole:
         return Proposal(
             CIMultiDict({"Content-Type": "application/json"}), whole=raw, reply=parse(raw)
         )
     parser = EventParser()
     events = parser.feed(raw) + parser.finish()
     headers = CIMultiDict({"Content-Type": "text/event-stream"})
-    return Proposal(headers, events=events, reply=dialect.assemble(events))
+    return Proposal(headers, events=events, reply=exchange.dialect.assemble(events))
 
 
 async def receive(

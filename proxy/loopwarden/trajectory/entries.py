@@ -5,6 +5,7 @@ are, so a change here is a change of its format.
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loopwarden.trajectory.failures import Cause
 from loopwarden.trajectory.prompts import Author
@@ -14,6 +15,8 @@ from loopwarden.trajectory.status import Status
 class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
     cause: Cause
     headline: str
+    withheld: bool = False
+    """It had a headline, which was not to be stored."""
 
 
 class Result(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -84,3 +87,15 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def stubbed(self) -> bool:
         return any(one.result and one.result.status is Status.STUB for one in self.attempts)
+
+    def without_quotes(self) -> "Entry":
+        """The same to every watcher, with none of a tool's words."""
+        return replace(self, attempts=tuple(map(_without_quote, self.attempts)))
+
+
+def _without_quote(attempt: Attempt) -> Attempt:
+    result = attempt.result
+    if not (result and result.failure and result.failure.headline):
+        return attempt
+    failure = Failure(result.failure.cause, "", withheld=True)
+    return replace(attempt, result=replace(result, failure=failure))

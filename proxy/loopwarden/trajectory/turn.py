@@ -124,7 +124,8 @@ class Turn:
             if self._is_waiting(attempt, result, paused=self._paused >= number - 1):
                 return Novelty.WAITING
             # "Not there" is an answer, if it is about something that had not been asked for.
-            is_answer = result.failure.cause in _ANSWERS or not result.failure.headline
+            has_words = result.failure.headline or result.failure.withheld
+            is_answer = result.failure.cause in _ANSWERS or not has_words
             return Novelty.NEW if is_answer and asks_anew else Novelty.SAME_ERROR
         is_known = result.fingerprint in self._results
         if result.size > ACKNOWLEDGEMENT and (is_known or self._has_read(result)):
