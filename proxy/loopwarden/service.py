@@ -26,6 +26,7 @@ from loopwarden.ledger.sqlite import SqliteStore
 from loopwarden.ledger.store import Store
 from loopwarden.telemetry.logs import Lapses, log
 from loopwarden.telemetry.metrics import Metrics
+from loopwarden.webhooks.courier import Courier
 
 DRAIN_S = 30.0
 """How long open requests may take to finish once the process is told to stop."""
@@ -58,6 +59,9 @@ class Service:
         self.gateway = Gateway(
             settings, self.ledger, self.metrics, lapses, options.overrides.providers
         )
+        self.courier = Courier(self.metrics)
+        self.courier.configure(settings)
+        self.gateway.journal.listeners.append(self.courier.tell)
         self.admin_token = options.admin_token or new_token()
         self.ready = False
         self.url = self.admin_url = URL()
@@ -70,6 +74,7 @@ class Service:
 
     def reload(self, settings: Settings) -> None:
         self.gateway.configure(settings)
+        self.courier.configure(settings)
         self.ledger.settings = settings
         self.metrics.reloads["ok"].inc()
         self.metrics.config_ok.set(1)
@@ -87,6 +92,7 @@ async def running(options: Options) -> AsyncIterator[Service]:
     service = Service(options)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(service.gateway.close)
+        stack.push_async_callback(service.courier.close)
         await service.ledger.open()
         stack.push_async_callback(service.ledger.close)
         _keep_running(stack, service.ledger.maintain())
@@ -102,10 +108,9 @@ async def running(options: Options) -> AsyncIterator[Service]:
             options.admin_host,
             probes.routes(service.metrics, lambda: service.ready),
         )
-        service.admin_url = await _listen(stack, console, options.admin_host, options.admin_port)
-        service.url = await _listen(
-            stack, service.gateway.application(), options.host, options.port
-        )
+        service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
+        service.courier.console_url = str(service.admin_url)
+        service.url = await listen(stack, service.gateway.application(), options.host, options.port)
         _keep_running(stack, asyncio.to_thread(load_price_list))
         service.ready = True
         try:
@@ -130,7 +135,7 @@ def _keep_running(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> N
     stack.push_async_callback(stop)
 
 
-async def _listen(stack: AsyncExitStack, application: web.Application, host: str, port: int) -> URL:
+async def listen(stack: AsyncExitStack, application: web.Application, host: str, port: int) -> URL:
     runner = web.AppRunner(
         application,
         access_log=None,

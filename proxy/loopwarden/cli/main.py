@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli import replay, serve, settings
-from loopwarden.cli.support import run_async
+from loopwarden.cli import demo, holds, replay, run, runs, serve, settings
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -36,15 +35,11 @@ def main(
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def demo() -> None:
-    """Watch three scripted agents go through the proxy. Needs no key and no network."""
-    from loopwarden.demo.tour import tour
-
-    run_async(tour())
-
-
 app.command()(serve.serve)
-app.command()(demo)
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(demo.demo)
 app.command()(replay.replay)
 app.command()(settings.check)
+app.add_typer(runs.runs, name="runs")
+app.add_typer(holds.holds, name="holds")
 app.add_typer(settings.keys, name="keys")

@@ -21,6 +21,16 @@ def fail(message: str) -> NoReturn:
     raise typer.Exit(1)
 
 
+def is_bare(context: typer.Context) -> bool:
+    """Whether no subcommand follows. One that does would never see the options in front of it."""
+    if context.invoked_subcommand is None:
+        return True
+    sources = map(context.get_parameter_source, context.params)
+    if any(source and source.name == "COMMANDLINE" for source in sources):
+        fail(f"Put the options after `{context.invoked_subcommand}`.")
+    return False
+
+
 @contextmanager
 def failing_on(*errors: type[Exception]) -> Iterator[None]:
     """Shows these errors as their message alone, since they are the user's to mend."""

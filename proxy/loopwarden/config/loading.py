@@ -4,9 +4,9 @@ import os
 import ssl
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
@@ -21,12 +21,24 @@ from loopwarden.supervision.policy import Mode
 LARGEST_FILE = 16 << 20
 
 
+class Providers(NamedTuple):
+    """Where each provider's clients go if no default upstream is set. None is the provider."""
+
+    openai: str | None = None
+    anthropic: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Overrides:
     """What the command line says, which outlasts every reload."""
 
     upstream: str | None = None
     shadow: bool = False
+    policy: str | None = None
+    """For every key."""
+    private: bool = False
+    """The proxy serves one command, so `console.url` is another's."""
+    providers: Providers = field(default_factory=Providers)
 
 
 def load(path: Path | None, overrides: Overrides | None = None) -> Settings:
@@ -83,6 +95,8 @@ def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
 
 
 def missing_here(settings: Settings) -> Iterator[Problem]:
+    for index, webhook in enumerate(settings.webhooks):
+        yield from webhook.missing_here(index)
     for name, upstream in settings.upstreams.items():
         if upstream.api_key_env and not os.environ.get(upstream.api_key_env, "").strip():
             yield Problem(("upstreams", name, "api_key_env"), "names a variable that is not set")
@@ -107,10 +121,10 @@ def _bad_keys(settings: Settings) -> Iterator[Problem]:
             yield Problem(
                 ("keys", index, "name"), f"`{UNKNOWN}` stands for keys that are not listed"
             )
-        for field in (("name", key.name), ("sha256", key.sha256)):
-            seen[field] += 1
-            if seen[field] > 1:
-                yield Problem(("keys", index, field[0]), "an earlier key has the same one")
+        for pair in (("name", key.name), ("sha256", key.sha256)):
+            seen[pair] += 1
+            if seen[pair] > 1:
+                yield Problem(("keys", index, pair[0]), "an earlier key has the same one")
 
 
 def _rooted(upstream: UpstreamSettings, folder: Path) -> UpstreamSettings:
@@ -124,8 +138,16 @@ def _overridden(settings: Settings, overrides: Overrides) -> Settings:
     if overrides.upstream:
         default = upstreams.get(DEFAULT) or UpstreamSettings(base_url=overrides.upstream)
         upstreams[DEFAULT] = default.model_copy(update={"base_url": overrides.upstream})
+    if chosen := overrides.policy:
+        if chosen not in by_name:
+            cause = unknown("policy", chosen, by_name)
+            raise ConfigError(None, [Problem((f"--policy {chosen}",), cause)])
+        by_name = dict.fromkeys(by_name, by_name[chosen])
+    if overrides.private:
+        console = settings.console.model_copy(update={"url": None})
+        settings = settings.model_copy(update={"console": console})
     if overrides.shadow:
-        for name, policy in settings.policies.items():
+        for name, policy in by_name.items():
             if policy.mode is Mode.ENFORCE:
                 by_name[name] = policy.model_copy(update={"mode": Mode.SHADOW})
     return settings.model_copy(update={"upstreams": upstreams, "policies": by_name})

@@ -6,10 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from openai import AsyncOpenAI, DefaultAsyncHttpxClient
+from openai.types.chat import ChatCompletionMessage
 
-from loopwarden.demo.scripts import TOOLS
+from loopwarden.demo.scripts import MODEL, TOOLS
 
 MOST_STEPS = 50
+
+_CALL_FIELDS: Any = {"id": True, "type": True, "function": {"name", "arguments"}}
 
 _SCHEMAS: Any = [
     {
@@ -33,22 +36,34 @@ def client_for(base_url: str, key: str) -> AsyncOpenAI:
 
 
 async def work(
-    client: AsyncOpenAI, task: str, on_step: Callable[[int, str, str], Awaitable[None]]
+    client: AsyncOpenAI,
+    task: str,
+    on_step: Callable[[int, str, str], Awaitable[None]],
+    stream: bool = False,
 ) -> str:
     """Returns the final answer. `on_step` is told each step's number, call and result."""
     messages: list[Any] = [{"role": "user", "content": task}]
     for step in range(1, MOST_STEPS + 1):
-        completion = await client.chat.completions.create(
-            model="scripted", messages=messages, tools=_SCHEMAS
-        )
-        reply = completion.choices[0].message
-        if not reply.tool_calls:
+        reply = await _ask(client, messages, stream)
+        calls = [call for call in reply.tool_calls or () if call.type == "function"]
+        if not calls:
             return reply.content or ""
-        messages.append(reply)
-        for call in reply.tool_calls:
-            assert call.type == "function"
+        made = [call.model_dump(include=_CALL_FIELDS) for call in calls]
+        messages.append({"role": "assistant", "content": reply.content, "tool_calls": made})
+        for call in calls:
             arguments = json.loads(call.function.arguments)
             result = TOOLS[call.function.name](*arguments.values())
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
             await on_step(step, f"{call.function.name}({', '.join(arguments.values())})", result)
     return f"The agent gave up after {MOST_STEPS} steps."
+
+
+async def _ask(client: AsyncOpenAI, messages: list[Any], stream: bool) -> ChatCompletionMessage:
+    completions = client.chat.completions
+    if not stream:
+        completion = await completions.create(model=MODEL, messages=messages, tools=_SCHEMAS)
+        return completion.choices[0].message
+    async with completions.stream(
+        model=MODEL, messages=messages, tools=_SCHEMAS, stream_options={"include_usage": True}
+    ) as events:
+        return (await events.get_final_completion()).choices[0].message

@@ -1,41 +1,60 @@
 """A Chat Completions server that plays the demo's scripts."""
 
+import asyncio
+import itertools
 import json
+import random
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from aiohttp import web
 
-from loopwarden.demo.scripts import SCRIPTS, Move
+from loopwarden.demo.scripts import EVERY_SCRIPT, MODEL, Move
+from loopwarden.service import listen
 from loopwarden.trajectory.messages import PREFIX
+
+Json = dict[str, Any]
 
 
 @asynccontextmanager
-async def scripted_model(on_nudge: Callable[[str], None]) -> AsyncIterator[str]:
+async def scripted_model(
+    on_nudge: Callable[[str], None] = lambda nudge: None,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    think_s: float = 0,
+    fail_every: int = 0,
+) -> AsyncIterator[str]:
     """Yields its base URL. `on_nudge` is told each nudge as the model first reads it."""
+    numbers, faults = itertools.count(1), itertools.cycle((503, 429))
 
     async def complete(request: web.Request) -> web.Response:
-        messages = (await request.json())["messages"]
-        _, prefix, nudge = messages[-1]["content"].partition(PREFIX)
+        if fail_every and next(numbers) % fail_every == 0:
+            return _error(next(faults), "The scripted model fails now and then, on purpose.")
+        try:
+            body = await request.json()
+            move = _next_move(body["messages"])
+            _, prefix, nudge = body["messages"][-1]["content"].partition(PREFIX)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return _error(400, "The scripted model knows only the demo's own tasks.")
         if prefix:
             on_nudge(prefix + nudge)
-        return web.json_response(_completion(_next_move(messages), request.content_length or 0))
+        await asyncio.sleep(think_s * random.uniform(0.5, 1.5))
+        completion = _completion(move, request.content_length or 0)
+        if body.get("stream"):
+            return web.Response(text=_as_stream(completion), content_type="text/event-stream")
+        return web.json_response(completion)
 
     application = web.Application()
     application.router.add_post("/v1/chat/completions", complete)
-    runner = web.AppRunner(application, access_log=None)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-    finally:
-        await runner.cleanup()
+    async with AsyncExitStack() as stack:
+        yield f"{await listen(stack, application, host, port)}/v1"
 
 
-def _next_move(messages: list[dict[str, Any]]) -> Move:
-    script = next(script for script in SCRIPTS if script.task == messages[0]["content"])
+def _next_move(messages: list[Json]) -> Move:
+    (script,) = (one for one in EVERY_SCRIPT if messages[0]["content"].startswith(one.task))
     results = [message["content"] for message in messages if message["role"] == "tool"]
     nudged = next((index for index, result in enumerate(results) if PREFIX in result), None)
     moves, made = script.moves, len(results)
@@ -44,8 +63,8 @@ def _next_move(messages: list[dict[str, Any]]) -> Move:
     return moves[min(made, len(moves) - 1)]
 
 
-def _completion(move: Move, request_size: int) -> dict[str, Any]:
-    message: dict[str, Any] = {"role": "assistant", "content": move}
+def _completion(move: Move, request_size: int) -> Json:
+    message: Json = {"role": "assistant", "content": move}
     if not isinstance(move, str):
         function = {"name": move[0], "arguments": json.dumps(move[1])}
         call = {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": function}
@@ -55,8 +74,8 @@ def _completion(move: Move, request_size: int) -> dict[str, Any]:
     return {
         "id": f"chatcmpl-{secrets.token_hex(8)}",
         "object": "chat.completion",
-        "created": 0,
-        "model": "scripted",
+        "created": int(time.time()),
+        "model": MODEL,
         "choices": [{"index": 0, "message": message, "finish_reason": reason}],
         "usage": {
             "prompt_tokens": read,
@@ -64,3 +83,21 @@ def _completion(move: Move, request_size: int) -> dict[str, Any]:
             "total_tokens": read + written,
         },
     }
+
+
+def _as_stream(completion: Json) -> str:
+    (choice,) = completion["choices"]
+    delta = dict(choice["message"])
+    if "tool_calls" in delta:
+        delta["tool_calls"] = [{"index": 0, **call} for call in delta["tool_calls"]]
+    chunk = completion | {"object": "chat.completion.chunk", "usage": None}
+    chunks = (
+        chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
+        chunk | {"choices": [], "usage": completion["usage"]},
+    )
+    return "".join(f"data: {data}\n\n" for data in (*map(json.dumps, chunks), "[DONE]"))
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message, "type": "scripted"}}, status=status)

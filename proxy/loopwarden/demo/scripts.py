@@ -1,7 +1,10 @@
 """The demo's tasks, its tools, and what its model does about each task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+MODEL = "gpt-4.1"
+"""The scripted model goes by a real one's name, so that prices apply to its usage."""
 
 Move = tuple[str, dict[str, str]] | str
 """A tool with its arguments, or a final answer."""
@@ -10,6 +13,17 @@ FILES = {
     "shop/tax.py": "def tax(net):\n    return round(net * RATE, 2)",
     "shop/cart.py": "def total(items):\n    return sum(item.net for item in items)",
     "config/app.toml": "[server]\nport = 8080",
+}
+
+ORDERS = {
+    "7301": "Espresso machine, 480.00. Arrived with a cracked boiler.",
+    "7302": "Two mugs, 18.00. Delivered and signed for.",
+    "7303": "Hand grinder, 64.50. Held at customs since Monday.",
+    "7304": "Paper filters, 6.20. Cancelled before dispatch.",
+    "7305": "Kettle, 39.90. Waiting at a parcel locker.",
+    "7306": "Gift card, 50.00. Sent by email, not yet redeemed.",
+    "7307": "Milk jug, 12.75. Returned to sender: wrong postcode.",
+    "7308": "Scales, 27.00. Out of stock, expected next month.",
 }
 
 
@@ -25,7 +39,22 @@ def deploy(target: str) -> str:
     return f"Error: 401 the access token for {target} has expired"
 
 
-TOOLS = {tool.__name__: tool for tool in (read_file, list_files, deploy)}
+def look_up_order(number: str) -> str:
+    return ORDERS.get(number, f"Error: no such order: {number}")
+
+
+def refund(order: str, amount: str) -> str:
+    return f"Refunded {amount} for order {order}."
+
+
+def delete_folder(folder: str) -> str:
+    return f"Deleted {folder}."
+
+
+TOOLS: dict[str, Callable[..., str]] = {
+    tool.__name__: tool
+    for tool in (read_file, list_files, deploy, look_up_order, refund, delete_folder)
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,3 +93,44 @@ SCRIPTS = (
         [("deploy", {"target": "staging"})],
     ),
 )
+
+HEALTHY, RECOVERING, HALTED = SCRIPTS
+
+LONG = Script(
+    "A long run checks in",
+    "Go through this week's orders, and list those that need attention.",
+    [
+        *(("look_up_order", {"number": number}) for number in ORDERS),
+        "7301 is damaged, 7303 is at customs, 7307 came back and 7308 is out of stock.",
+    ],
+    once_nudged=["So far 7301 is damaged and 7303 is at customs. I have not read them all."],
+)
+
+APPROVAL = Script(
+    "A call waits for approval",
+    "Order 7301 arrived broken. Put it right.",
+    [
+        ("look_up_order", {"number": "7301"}),
+        ("refund", {"order": "7301", "amount": "480.00"}),
+        "I have refunded 480.00 for order 7301.",
+    ],
+    once_nudged=["The refund was not approved, so order 7301 is unchanged."],
+)
+
+VETOED = Script(
+    "A forbidden call is vetoed",
+    "Tidy up the configuration folder.",
+    [("list_files", {"folder": "config"}), ("delete_folder", {"folder": "config"}), "Deleted."],
+    once_nudged=[
+        ("read_file", {"path": "config/app.toml"}),
+        "config/app.toml is in use, so I have deleted nothing.",
+    ],
+)
+
+SHADOWED = Script(
+    "Shadow mode only takes notes",
+    "Deploy the shop to the canary.",
+    [*[("deploy", {"target": "canary"})] * 10, "I could not deploy: the token has expired."],
+)
+
+EVERY_SCRIPT = (*SCRIPTS, LONG, APPROVAL, VETOED, SHADOWED)

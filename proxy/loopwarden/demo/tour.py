@@ -37,16 +37,12 @@ async def tour() -> None:
                     halted = answer.startswith(PREFIX)
                     tell("Halt" if halted else "Answer", answer, "red" if halted else "green")
                 console.print(f"\n{_tally(proxy.metrics)}")
+    console.print("To try the console, run: loopwarden demo --live")
     console.print("To supervise your own agent, run: loopwarden serve")
 
 
 def _tally(metrics: Metrics) -> str:
-    samples = [sample for family in metrics.registry.collect() for sample in family.samples]
-
-    def total(name: str, **labels: str) -> int:
-        chosen = (s for s in samples if s.name == f"loopwarden_{name}_total")
-        return int(sum(s.value for s in chosen if labels.items() <= s.labels.items()))
-
+    total = metrics.total
     return (
         f"Requests: {total('requests')}. Nudges: {total('interventions', action='nudge')}. "
         f"Recovered: {total('recoveries')}. Halted: {total('interventions', action='halt')}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from multidict import CIMultiDictProxy
 
 from loopwarden.config.keys import digest
+from loopwarden.config.loading import Providers
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
 from loopwarden.dialects.errors import Forbidden, KeyRefused
 from loopwarden.gateway.upstream import KEY_HEADERS, Upstream, Upstreams
@@ -42,14 +43,16 @@ class Caller:
 class Directory:
     """One version of the settings, ready for look-ups."""
 
-    def __init__(self, settings: Settings, upstreams: Upstreams) -> None:
+    def __init__(self, settings: Settings, upstreams: Upstreams, providers: Providers) -> None:
         self.settings = settings
         self._keys = {key.sha256: key for key in settings.keys}
         self._upstreams = {
             name: upstreams.get(name, one) for name, one in settings.upstreams.items()
         }
-        self._openai = upstreams.get(DEFAULT, UpstreamSettings(base_url=OPENAI))
-        self._anthropic = upstreams.get(DEFAULT, UpstreamSettings(base_url=ANTHROPIC))
+        self._openai = upstreams.get(DEFAULT, UpstreamSettings(base_url=providers.openai or OPENAI))
+        self._anthropic = upstreams.get(
+            DEFAULT, UpstreamSettings(base_url=providers.anthropic or ANTHROPIC)
+        )
 
     def identify(
         self, headers: CIMultiDictProxy[str], method: str, route: str, anthropic: bool

@@ -35,6 +35,11 @@ def excerpt(text: str, limit: int, key: str = "") -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def printable(text: str) -> str:
+    """All of `text` on one line, with whatever a terminal would obey spelt out."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def storable(text: str, key: str) -> str:
     """`text` without keys, and without the lone surrogates that no store or page can hold."""
     return redact(text, key).encode("utf-8", "replace").decode()

@@ -1,0 +1,75 @@
+"""A client of the operators' API."""
+
+import json
+import os
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from loopwarden.cli.support import fail, run_async
+from loopwarden.config.settings import check_base_url
+from loopwarden.trajectory.text import excerpt
+
+View = dict[str, Any]
+
+LOCAL = "http://127.0.0.1:4101"
+TOKEN = "LOOPWARDEN_ADMIN_TOKEN"
+"""It is no option, because other users can read a command line."""
+
+TIMEOUT_S = 30
+
+AdminUrl = Annotated[
+    str | None,
+    typer.Option(
+        envvar="LOOPWARDEN_ADMIN_URL",
+        metavar="URL",
+        help=f"The operators' port, by default {LOCAL}. The token comes from {TOKEN}.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
+Message = Annotated[str | None, typer.Option("--message", "-m", help="Your own words.")]
+
+
+def ask(url: str | None, *path: str, query: View | None = None, body: View | None = None) -> View:
+    """Posts if there is a body. Ends the command on any failure."""
+    try:
+        base = check_base_url(url or LOCAL).rstrip("/")
+    except ValueError as error:
+        fail(f"--admin-url {error}")
+    token = os.environ.get(TOKEN, "").strip()
+    if not (token and token.isprintable()):
+        fail(f"Set {TOKEN} to your token. In a sign-in link, it follows `#token=`.")
+    if any(part in ("", ".", "..") for part in path):
+        fail("That is not an id.")
+    target = "/".join([base, "api", *(quote(os.fsencode(part), safe="") for part in path)])
+    given = {name: value for name, value in (query or {}).items() if value is not None}
+    status, raw = run_async(_send(base, target, token, given, body))
+    try:
+        answer: View = json.loads(raw)
+        if status == 200 and isinstance(answer, dict):
+            return answer
+        cause = excerpt(answer["error"]["message"], 1000)
+    except (ValueError, LookupError, TypeError):
+        cause = f"{base} does not answer as the operators' port does."
+    fail(f"{cause} (status {status})")
+
+
+async def _send(
+    base: str, target: str, token: str, query: View, body: View | None
+) -> tuple[int, bytes]:
+    import aiohttp
+
+    try:
+        async with aiohttp.request(
+            "GET" if body is None else "POST",
+            target,
+            params=query,
+            json=body,
+            headers={"Authorization": f"Bearer {token}"},
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
+        ) as reply:
+            return reply.status, await reply.read()
+    except (aiohttp.ClientError, OSError) as error:
+        fail(f"No answer from {base} ({type(error).__name__}). Check --admin-url.")

@@ -1,0 +1,62 @@
+"""`loopwarden runs`."""
+
+from typing import Annotated
+
+import typer
+
+from loopwarden.cli import showing
+from loopwarden.cli.api import AdminUrl, AsJson, Message, ask
+from loopwarden.cli.support import is_bare
+from loopwarden.supervision.records import Order
+from loopwarden.supervision.runs import State
+
+runs = typer.Typer(help="List, read and steer the runs of a proxy. By itself, it lists them.")
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+
+ORDERS = {
+    Order.NUDGE: "Give the model a message at the run's next request.",
+    Order.PAUSE: "Hold the run at its next request.",
+    Order.STOP: "Halt the run at its next request.",
+    Order.RESUME: "Let a paused or halted run go on.",
+}
+
+
+@runs.callback(invoke_without_command=True)
+@runs.command("list")
+def list_runs(
+    context: typer.Context,
+    key: Annotated[str | None, typer.Option(help="Only runs of the key with this name.")] = None,
+    state: Annotated[State | None, typer.Option(help="Only runs in this state.")] = None,
+    watcher: Annotated[str | None, typer.Option(help="Only runs that it has flagged.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many.")] = 50,
+    cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
+    admin_url: AdminUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, the latest first."""
+    if is_bare(context):
+        query = {"key": key, "state": state, "watcher": watcher, "limit": limit, "cursor": cursor}
+        answer = ask(admin_url, "runs", query=query)
+        showing.show(answer, as_json, showing.run_table(answer))
+
+
+@runs.command()
+def show(run: RunId, admin_url: AdminUrl = None, as_json: AsJson = False) -> None:
+    """Show a run's steps, with its findings and decisions in place."""
+    answer = ask(admin_url, "runs", run)
+    showing.show(answer, as_json, showing.run_page(answer))
+
+
+def _add_command(order: Order, about: str) -> None:
+    @runs.command(order.value, help=about)
+    def command(
+        run: RunId, message: Message = None, admin_url: AdminUrl = None, as_json: AsJson = False
+    ) -> None:
+        body = {"command": order, "message": message}
+        answer = ask(admin_url, "runs", run, "commands", body=body)
+        showing.show(answer, as_json, [f"Recorded `{order}` for run {run}."])
+
+
+for _order, _about in ORDERS.items():
+    _add_command(_order, _about)
