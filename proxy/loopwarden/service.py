@@ -106,7 +106,9 @@ async def running(options: Options) -> AsyncIterator[Service]:
             lambda: service.gateway.directory.settings,
             service.admin_token,
             options.admin_host,
-            probes.routes(service.metrics, lambda: service.ready),
+            probes.routes(
+                service.metrics, lambda: service.ready, service.gateway.journal.census.take
+            ),
         )
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
         service.courier.console_url = str(service.admin_url)
@@ -120,8 +122,24 @@ async def running(options: Options) -> AsyncIterator[Service]:
 
 
 def _store(location: str | None) -> Store:
+    if location and "://" in location:
+        return _redis(location)
     path = Path(location).expanduser() if location else user_state_path("loopwarden") / "ledger.db"
     return SqliteStore(path)
+
+
+def _redis(url: str) -> Store:
+    """The messages do not quote the URL, which may hold a password."""
+    try:
+        from loopwarden.ledger.redis import RedisStore
+
+        return RedisStore(url)
+    except ImportError:
+        raise CannotStart(
+            "A Redis ledger needs the `redis` extra: pip install '.[redis]'"
+        ) from None
+    except ValueError:
+        raise CannotStart("--store must be a path, or a valid redis:// or rediss:// URL.") from None
 
 
 def _keep_running(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> None:

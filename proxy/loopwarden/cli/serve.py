@@ -46,8 +46,8 @@ def serve(
         str | None,
         typer.Option(
             envvar="LOOPWARDEN_STORE",
-            metavar="PATH",
-            help="The ledger's SQLite file. By default, in your user's state directory.",
+            metavar="PATH|URL",
+            help="A SQLite file, or redis://… for replicas. By default, in your state directory.",
         ),
     ] = None,
     shadow: Annotated[

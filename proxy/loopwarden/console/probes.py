@@ -1,6 +1,6 @@
 """The routes for machines. They need no token, and show no transcript text."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -8,7 +8,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from loopwarden.telemetry.metrics import Metrics
 
 
-def routes(metrics: Metrics, is_ready: Callable[[], bool]) -> list[web.RouteDef]:
+def routes(
+    metrics: Metrics, is_ready: Callable[[], bool], update_gauges: Callable[[], Awaitable[None]]
+) -> list[web.RouteDef]:
     async def health(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -17,6 +19,7 @@ def routes(metrics: Metrics, is_ready: Callable[[], bool]) -> list[web.RouteDef]
         return web.Response(text="ok\n") if is_ready() else web.Response(status=503, text="no\n")
 
     async def scrape(request: web.Request) -> web.Response:
+        await update_gauges()
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=generate_latest(metrics.registry), headers=headers)
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from loopwarden.gateway.census import Census, Stall
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import steering
@@ -34,6 +35,7 @@ class Journal:
     def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
         self._ledger = ledger
         self._metrics = metrics
+        self.census = Census(ledger, metrics)
         self.listeners: list[Callable[[Notice], None]] = []
         """Each is called on the request's own path, so it must neither wait nor raise."""
 
@@ -80,6 +82,7 @@ class Journal:
             if nudge and exchange.supervisor.calm_at > nudge.at:
                 self._recovered(exchange, nudge)
                 nudge = None
+        self._count_if_stuck(exchange, nudge)
         if exchange.action is Action.HALT:
             self.set_state(exchange, State.HALTED)
         else:
@@ -107,11 +110,19 @@ class Journal:
                 if command.order is Order.NUDGE and not command.between_turns:
                     unsent = Applied(exchange.at, exchange.position.step, sent=False)
                     self._ledger.note(opened, f"applied:{command.id}", unsent)
+        self.census.note(opened.run.id, None)
         self.set_state(exchange, State.ANSWERED)
 
     def set_state(self, exchange: Exchange, state: State) -> None:
         if exchange.position.opened.run.state is not state:
             self._ledger.update(exchange.position.opened, state=state)
+
+    def _count_if_stuck(self, exchange: Exchange, nudge: Intervention | None) -> None:
+        found, stall = nudge or exchange.finding, None
+        if found and finds_stalls(found.watcher):
+            mode = Mode.SHADOW if found.shadow else Mode.ENFORCE
+            stall = Stall(exchange.at, (exchange.caller.name, found.watcher, mode))
+        self.census.note(exchange.position.opened.run.id, stall)
 
     def _close_holds(
         self, exchange: Exchange, why: str, before: int, only_waiting: bool = False

@@ -61,6 +61,7 @@ class Gateway:
         providers: Providers,
     ) -> None:
         self._providers = providers
+        self._ledger = ledger
         self._metrics = metrics
         self._lapses = lapses
         self._open_requests = 0
@@ -141,7 +142,9 @@ class Gateway:
         try:
             if not exchange.is_step:
                 return await pass_through(request, caller, body)
-            return await self._forwarder.answer(exchange, body)
+            response = await self._forwarder.answer(exchange, body)
+            await self._ledger.share(exchange.position.opened)
+            return response
         finally:
             self._metrics.requests[caller.name, dialect.name, exchange.action].inc()
 

@@ -72,10 +72,7 @@ class Placer:
         )
 
     async def accept(self, exchange: Exchange) -> None:
-        """An upstream has taken the key, so its run may be stored. Anyone can make a key up.
-
-        The run's next request may reach another replica, which must find this one's step.
-        """
+        """An upstream has taken the key, so its run may be stored. Anyone can make a key up."""
         opened = exchange.position.opened
         if exchange.caller.policy.mode is Mode.OFF and not exchange.caller.upstream.has_key:
             return
@@ -83,6 +80,8 @@ class Placer:
         if is_news:
             opened.accepted = self._accepted[exchange.caller.owner] = True
             self._ledger.touch(opened)
-        if self._ledger.store.shared or (is_news and exchange.edits):
+        if is_news and exchange.edits:
             with suppress(StoreError):
                 await self._ledger.save(opened)
+        elif exchange.streamed:  # A whole reply is shared once, with its spend, before it is sent.
+            await self._ledger.share(opened)

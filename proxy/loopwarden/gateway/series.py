@@ -46,7 +46,8 @@ def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
         metrics.interventions.declare([key], [name], possible, modes)
     commands = (Action.NUDGE, Action.ASK, Action.HALT)
     metrics.interventions.declare([key], [PERSON], commands, [Mode.ENFORCE])
-    metrics.recoveries.declare([key], filter(finds_stalls, policy.watching), modes)
+    for family in (metrics.recoveries, metrics.stuck_runs):
+        family.declare([key], filter(finds_stalls, policy.watching), modes)
     if policy.control_group:
         metrics.group_runs.declare([key], Group, ("began", "stalled", "ended"))
         metrics.tokens_after_stall.declare([key], Group)

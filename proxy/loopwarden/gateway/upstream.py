@@ -5,11 +5,14 @@ import re
 import secrets
 import ssl
 import time
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 import aiohttp
 from aiohttp import web
+from aiohttp.connector import Connection
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
@@ -96,6 +99,23 @@ class Answer:
         self.upstream.metrics.latency[self.upstream.name].observe(time.monotonic() - self.asked)
 
 
+_REUSED = ContextVar("reused", default=False)
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Tells the task that asks for a connection whether it has been used before."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=KEEPALIVE_S)
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection = await super().connect(*arguments, **options)
+        _REUSED.set(connection.protocol in self._used)
+        self._used.add(connection.protocol)
+        return connection
+
+
 class Upstreams:
     """Owns the connections, which outlive a reload."""
 
@@ -103,7 +123,7 @@ class Upstreams:
         self.metrics = metrics
         self.via = f"1.1 loopwarden-{secrets.token_hex(4)}"
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_S),
+            connector=_Connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("user-agent", "accept", "content-type"),
             max_line_size=LARGEST_HEADER,
@@ -204,7 +224,8 @@ class Upstream:
         except aiohttp.ClientConnectorError:
             raise
         except _HANG_UPS:
-            if not isinstance(body, bytes) or time.monotonic() - began > CROSSED_WITHIN_S:
+            has_crossed = _REUSED.get() and time.monotonic() - began <= CROSSED_WITHIN_S
+            if not (has_crossed and isinstance(body, bytes)):
                 raise
         return await self._shared.session.request(method, url, **options)
 

@@ -10,8 +10,9 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from loopwarden.config.settings import Settings, TranscriptSettings
+from loopwarden.ledger.backlog import MOST_RUNS, Backlog
 from loopwarden.ledger.cache import OpenRun, RunCache
-from loopwarden.ledger.store import Batch, Change, Store, StoreError, UnknownFormat, day_account
+from loopwarden.ledger.store import Store, StoreError, UnknownFormat, day_account
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Filed, Probe
 from loopwarden.telemetry.logs import Lapses, log, origin
@@ -28,7 +29,6 @@ PATIENCE_S = 1.0
 RETRY_S = 1.0
 """After a fault, requests do without the store until it has been tried again, this much later."""
 PRUNE_S = 60.0
-MOST_UNSAVED_RUNS = 10_000
 
 
 class Ledger:
@@ -38,11 +38,8 @@ class Ledger:
         self.cache = RunCache()
         self._metrics = metrics
         self._lapses = lapses
-        self._dirty: dict[str, OpenRun] = {}
-        self._links: dict[tuple[str, str], Link] = {}
-        self._spent: dict[str, Spend] = {}
-        self._balances: LRUCache[str, Spend] = LRUCache(MOST_UNSAVED_RUNS)
-        self._writing = asyncio.Lock()
+        self._backlog = Backlog(store)
+        self._balances: LRUCache[str, Spend] = LRUCache(MOST_RUNS)
         self._fault: str | None = None
 
     @property
@@ -62,8 +59,8 @@ class Ledger:
         while True:
             await asyncio.sleep(RETRY_S if self._fault else WRITE_BEHIND_S)
             try:
-                if self._dirty or self._spent or self._fault:
-                    await self._flush()
+                if self._backlog or self._fault:
+                    await self._backlog.flush(self.settings, even_if_empty=True)
                     self._recovered()
                 if time.time() - pruned > PRUNE_S:
                     pruned = time.time()
@@ -76,9 +73,9 @@ class Ledger:
     async def close(self) -> None:
         self._fault = None  # The store may be back, and this is the last chance to find out.
         try:
-            await self.attempt(self._flush)
-        except (StoreError, UnknownFormat):
-            log.warning(f"The latest steps of {len(self._dirty)} runs could not be stored.")
+            await self.flush()
+        except StoreError:
+            log.warning(f"The latest steps of {len(self._backlog.runs)} runs could not be stored.")
         await self.store.close()
 
     async def attempt(self, operation: Callable[[], Awaitable[T]]) -> T:
@@ -88,14 +85,20 @@ class Ledger:
                 raise StoreError(self._fault)
             async with asyncio.timeout(PATIENCE_S):
                 return await operation()
-        except (StoreError, TimeoutError) as error:
+        except (StoreError, UnknownFormat, TimeoutError) as error:
             self._failed(str(error) or f"no answer within {PATIENCE_S:g} s")
             raise StoreError(self._fault) from error
 
     async def refresh(self, probe: Probe) -> list[OpenRun]:
         """Brings the store's word on these runs into the cache, and returns them."""
-        filed = await self.attempt(lambda: self.store.find(probe))
-        return [self._merge(one) for one in filed]
+        cached = self.cache.find(probe) if self.store.shared else {}
+        # Another replica may have taken a cached run away from the tip that it was found by.
+        asked = Probe(probe.owner, probe.tips, probe.marks, [*{*probe.ids, *cached}])
+        found = [self._merge(one) for one in await self.attempt(lambda: self.store.find(asked))]
+        for opened in cached.values():
+            if opened.saved and opened not in found:
+                self._restore(opened)
+        return found
 
     async def open_run(self, run_id: str) -> OpenRun | None:
         """Whoever owns it. For people, not for requests."""
@@ -107,7 +110,10 @@ class Ledger:
         """Adds the records that others have written, even if the cache has let this run go."""
         if self.store.shared or self.cache.get(opened.run.id) is not opened:
             filed = await self.attempt(lambda: self.store.get(opened.run.id))
-            opened.records.update(filed.records if filed else ())
+            if filed:
+                opened.records.update(filed.records)
+            elif opened.saved:
+                self._restore(opened)
 
     async def load_entries(self, opened: OpenRun) -> None:
         """Fetches those of a run's entries that no request shows any more."""
@@ -119,8 +125,8 @@ class Ledger:
 
     def touch(self, opened: OpenRun) -> None:
         """Has a run's changes written behind."""
-        if opened.accepted and len(self._dirty) < MOST_UNSAVED_RUNS:
-            self._dirty[opened.run.id] = opened
+        if opened.accepted and len(self._backlog.runs) < MOST_RUNS:
+            self._backlog.runs[opened.run.id] = opened
 
     def update(self, opened: OpenRun, **fields: object) -> None:
         """Changes what describes a run, and not what it is found by."""
@@ -133,21 +139,22 @@ class Ledger:
         day = day_account(opened.run.owner, time.time())
         if day in self._balances:
             self._balances[day] += spend
-        if opened.accepted and len(self._spent) < 2 * MOST_UNSAVED_RUNS:
-            for account in (opened.run.id, day):
-                self._spent[account] = self._spent.get(account, NOTHING) + spend
+        if opened.accepted:
+            self._backlog.add_spend({opened.run.id: spend, day: spend})
 
     async def balance(self, account: str) -> Spend:
         """With the store down, what was last known, plus what this process has spent since."""
         if self.store.shared or account not in self._balances:
             with suppress(StoreError):
                 self._balances[account] = await self.attempt(lambda: self._read_balance(account))
-        return self._balances.setdefault(account, self._spent.get(account, NOTHING))
+        return self._balances.setdefault(account, self._backlog.spent(account))
 
     async def _read_balance(self, account: str) -> Spend:
-        async with self._writing:  # A sum on its way to the store would be in neither place.
+        async with (
+            self._backlog.writing
+        ):  # A sum on its way to the store would be in neither place.
             stored = await self.store.spend([account])
-        return stored.get(account, NOTHING) + self._spent.get(account, NOTHING)
+        return stored.get(account, NOTHING) + self._backlog.spent(account)
 
     async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
         """Returns the first decision, which is the one that counts."""
@@ -165,7 +172,7 @@ class Ledger:
 
     async def flush(self) -> None:
         """Writes now what would have been written behind, so that a person reads the latest."""
-        await self.attempt(self._flush)
+        await self.attempt(lambda: self._backlog.flush(self.settings))
 
     def note(self, opened: OpenRun, slot: str, record: Record) -> bool:
         """Files a record, written behind. Returns whether the slot was empty."""
@@ -183,14 +190,19 @@ class Ledger:
         if slot not in opened.records and self._fault:
             self._failed(self._fault)
             raise StoreError(self._fault)
-        is_ours = self.note(opened, slot, record)
-        if slot in opened.unsaved:
+        if not opened.accepted:
+            self.note(opened, slot, record)
+        elif slot not in opened.records or slot in opened.unsaved:
+            # Nobody sees it until it has been written, since another replica's may have won.
+            opened.unsaved.setdefault(slot, record)
             try:
                 await self.save(opened)
             except StoreError:
-                if is_ours and slot in opened.unsaved:
-                    del opened.records[slot], opened.unsaved[slot]
-                raise
+                if slot not in opened.records:
+                    opened.unsaved.pop(slot, None)
+                    raise
+        if slot not in opened.records:
+            raise StoreError("the write that held the record has failed")
         first = opened.records[slot]
         assert isinstance(first, type(record))
         return first
@@ -198,56 +210,53 @@ class Ledger:
     async def save(self, opened: OpenRun) -> None:
         """Writes a run's changes now, if its key has been accepted."""
         if opened.accepted:
-            self._dirty[opened.run.id] = opened
-            await self.attempt(self._flush)
+            self._backlog.runs[opened.run.id] = opened
+            await self.flush()
+
+    async def share(self, opened: OpenRun) -> None:
+        """A run's next request may reach another replica, which must find it up to date."""
+        if self.store.shared and (
+            opened.run.id in self._backlog.runs or self._backlog.writing.locked()
+        ):
+            with suppress(StoreError):
+                await self.flush()
 
     async def save_links(
         self, owner: str, links: Mapping[str, Link], opened: OpenRun | None
     ) -> None:
         if not self._fault:
-            self._links.update(((owner, name), link) for name, link in links.items())
+            self._backlog.links.update(((owner, name), link) for name, link in links.items())
             if opened:
-                self._dirty[opened.run.id] = opened
-        await self.attempt(self._flush)
+                self._backlog.runs[opened.run.id] = opened
+        await self.flush()
+
+    def _restore(self, opened: OpenRun) -> None:
+        """The store has come back without a run, so what we have of it is written again."""
+        opened.saved, opened.unsaved = 0, opened.records | opened.unsaved
+        self.touch(opened)
 
     def _merge(self, filed: Filed) -> OpenRun:
-        opened = self.cache.get(filed.run.id) or self._dirty.get(filed.run.id)
+        opened = self.cache.get(filed.run.id) or self._backlog.runs.get(filed.run.id)
         if opened is None:
             opened = OpenRun(filed.run, saved=filed.run.length)
         run = opened.run
         if filed.run.length > run.length:  # Another replica has taken it further.
             run, opened.entries, opened.saved = filed.run, (), filed.run.length
-        elif self.store.shared and filed.run.length == run.length and run.id not in self._dirty:
+        elif (
+            self.store.shared
+            and filed.run.length == run.length
+            and run.id not in self._backlog.runs
+        ):
             run = filed.run
         if self.store.shared or opened.spend is NOTHING:
-            opened.spend = filed.spend + self._spent.get(run.id, NOTHING)
+            opened.spend = filed.spend + self._backlog.spent(run.id)
         opened.accepted = True
+        if self.store.shared and (lacking := opened.records.keys() - filed.records.keys()):
+            opened.unsaved.update((slot, opened.records[slot]) for slot in lacking)
+            self.touch(opened)
         opened.records.update(filed.records)
         self.cache.put(opened, run)
         return opened
-
-    async def _flush(self) -> None:
-        async with self._writing:
-            batch, self._dirty = self._dirty, {}
-            links, self._links = self._links, {}
-            spent, self._spent = self._spent, {}
-            if not (batch or links or spent or self._fault):
-                return  # The flush before this one has taken them along.
-            changes = [_change(opened, self.transcripts) for opened in batch.values()]
-            try:
-                taken = await self.store.write(Batch(changes, links, spent, self.settings))
-            except BaseException:
-                self._dirty = batch | self._dirty
-                for account, spend in spent.items():
-                    self._spent[account] = self._spent.get(account, NOTHING) + spend
-                raise
-            for opened, change in zip(batch.values(), changes, strict=True):
-                opened.saved = max(opened.saved, change.run.length)
-                for position in change.passages:
-                    opened.passages.pop(position, None)
-                for slot, record in change.records.items():
-                    opened.unsaved.pop(slot, None)
-                    opened.records[slot] = taken.get((change.run.id, slot), record)
 
     def _failed(self, fault: str) -> None:
         self._fault = fault
@@ -263,11 +272,3 @@ class Ledger:
             self._fault = None
             self._metrics.store_up.set(1)
             log.info("The ledger's store is back.")
-
-
-def _change(opened: OpenRun, transcripts: TranscriptSettings) -> Change:
-    start = max(opened.saved, opened.lost)
-    entries = opened.entries[start - opened.lost :]
-    if not transcripts.limit:
-        entries = [entry.without_quotes() for entry in entries]
-    return Change(opened.run, start, entries, dict(opened.unsaved), dict(opened.passages))

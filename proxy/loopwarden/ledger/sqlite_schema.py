@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from loopwarden.ledger.store import FORMAT, UnknownFormat
+from loopwarden.ledger.store import FORMAT, UnknownFormat, too_new
 
 APPLICATION_ID = 0x4C57_4C47  # "LWLG"
 
@@ -73,10 +73,7 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
     if tables and application != APPLICATION_ID:
         raise UnknownFormat(f"{path} is another program's database. Choose another --store.")
     if version > FORMAT:
-        raise UnknownFormat(
-            f"{path} has ledger format {version}, and this release reads up to {FORMAT}. "
-            "Upgrade Loopwarden, or choose another --store."
-        )
+        raise UnknownFormat(too_new(str(path), version))
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
         connection.executescript(
             f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE; {script}; "

@@ -133,3 +133,10 @@ def link_id(owner: str, name: str) -> str:
 def day_account(owner: str, now: float) -> str:
     """What one key spends on one day, in UTC."""
     return f"{datetime.fromtimestamp(now, UTC):%F}:{owner}"
+
+
+def too_new(store: str, version: int) -> str:
+    return (
+        f"{store} has ledger format {version}, and this release reads up to {FORMAT}. "
+        "Upgrade Loopwarden, or choose another --store."
+    )

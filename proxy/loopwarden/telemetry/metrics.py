@@ -92,6 +92,15 @@ class Metrics:
                 registry=self.registry,
             )
         )
+        self.stuck_runs = Family(
+            Gauge(
+                "stuck_runs",
+                "Runs in a stall, or halted for one, that sent a request in the last five minutes.",
+                ["key", "watcher", "mode"],
+                NAMESPACE,
+                registry=self.registry,
+            )
+        )
         self.tokens = self._counter(
             "tokens",
             "Tokens as upstreams report them, or else `estimated`. `input` includes `cached`.",

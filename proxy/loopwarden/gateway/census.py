@@ -1,0 +1,58 @@
+"""Counts the runs that are stuck now, so that the counts of all replicas add up."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from cachetools import TTLCache
+
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import StoreError
+from loopwarden.telemetry.metrics import Metrics
+
+STUCK_FOR_S = 300.0
+"""A stuck run that has sent nothing for this long has ended, as far as anyone can tell."""
+
+MOST_COUNTED = 1_000
+PATIENCE_S = 1.0
+
+
+class Stall(NamedTuple):
+    at: int
+    labels: tuple[str, str, str]
+    """The key, the watcher and the mode."""
+
+
+class Census:
+    """Each run is counted by the replica that had its latest request."""
+
+    def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
+        self._ledger = ledger
+        self._metrics = metrics
+        self._stuck: TTLCache[str, Stall] = TTLCache(MOST_COUNTED, STUCK_FOR_S)
+
+    def note(self, run_id: str, stall: Stall | None) -> None:
+        if stall:
+            self._stuck[run_id] = stall
+        elif run_id in self._stuck:
+            del self._stuck[run_id]
+
+    async def take(self) -> None:
+        """Brings the gauge up to date. It is called for each scrape."""
+        if self._ledger.store.shared:
+            with suppress(StoreError, TimeoutError):
+                async with asyncio.timeout(PATIENCE_S):
+                    await self._drop_those_that_moved_on()
+        counts = Counter(stall.labels for stall in self._stuck.values())
+        for series in self._metrics.stuck_runs.values():
+            series.set(0)
+        for labels, count in counts.items():
+            self._metrics.stuck_runs[labels].set(count)
+
+    async def _drop_those_that_moved_on(self) -> None:
+        for run_id, stall in list(self._stuck.items()):
+            filed = await self._ledger.attempt(partial(self._ledger.store.get, run_id))
+            if filed and filed.run.length > stall.at and self._stuck.get(run_id) is stall:
+                del self._stuck[run_id]

@@ -1,0 +1,271 @@
+"""A store in Redis or Valkey, which any number of replicas share. Every key expires.
+
+    format            the ledger's format
+    run:ID            a hash: the run, its length and index keys, and a field for each record
+    entries:ID        a hash, by position          passages:ID   the same, for the transcript
+    account:NAME      a hash of sums               link:ID       a link
+    tip:N, mark:N     run ids, by time             edit:N        the run that edited at a link
+    runs              every run's id, by time      holds         each open hold's run
+
+The scripts work out their own keys, so Redis Cluster is not supported.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import ceil
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import asdict
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError as Disconnected
+from redis.exceptions import RedisError
+
+from loopwarden.config.settings import Settings
+from loopwarden.ledger import store as stored
+from loopwarden.ledger.store import FORMAT, Batch, Change, Store, StoreError, UnknownFormat, pack
+from loopwarden.supervision.records import Decision, Hold, Link, Record
+from loopwarden.supervision.runs import Filed, Probe, Run, indexed
+from loopwarden.trajectory.edits import Edit
+from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.transcript import TASK, Passage
+from loopwarden.trajectory.usage import Spend
+
+PREFIX = "loopwarden:"
+TIMEOUT_S = 1.0
+MOST_CONNECTIONS = 64
+DAY_S = 86_400
+
+_RECORD = b"record:"
+
+# ARGV: how many run ids follow, those ids, and then the keys of the indexes to look in.
+_FIND = f"""
+local ids, found, seen = {{}}, {{}}, {{}}
+for i = 2, #ARGV do
+    local more = {{ARGV[i]}}
+    if i > ARGV[1] + 1 then
+        more = redis.call('ZREVRANGE', ARGV[i], 0, {stored.MOST_CANDIDATES - 1})
+    end
+    for _, id in ipairs(more) do table.insert(ids, id) end
+end
+for _, id in ipairs(ids) do
+    local run = seen[id] and {{}} or redis.call('HGETALL', '{PREFIX}run:' .. id)
+    seen[id] = true
+    if #run > 0 then
+        table.insert(found, {{run, redis.call('HGETALL', '{PREFIX}account:' .. id)}})
+    end
+end
+return found
+"""
+
+# A replica that is behind must not move a run back.
+_SAVE_RUN = f"""
+local id, body, length, updated, ttl = unpack(ARGV, 1, 5)
+local key = '{PREFIX}run:' .. id
+local held = redis.call('HMGET', key, 'length', 'tip', 'mark')
+if tonumber(held[1] or 0) <= tonumber(length) then
+    for i = 2, 3 do
+        if held[i] and held[i] ~= '' then redis.call('ZREM', held[i], id) end
+    end
+    redis.call('HSET', key, 'run', body, 'length', length, 'tip', ARGV[6], 'mark', ARGV[7])
+    for _, index in ipairs({{ARGV[6], ARGV[7], '{PREFIX}runs'}}) do
+        if index ~= '' then
+            redis.call('ZADD', index, updated, id)
+            redis.call('EXPIRE', index, ttl)
+        end
+    end
+end
+for _, kind in ipairs({{'run:', 'entries:', 'account:'}}) do
+    redis.call('EXPIRE', '{PREFIX}' .. kind .. id, ttl)
+end
+"""
+
+# Returns the record that was there first, if any. ARGV[4] opens a hold, and ARGV[5] closes one.
+_FILE = f"""
+local key = '{PREFIX}run:' .. ARGV[1]
+if redis.call('HSETNX', key, ARGV[2], ARGV[3]) == 0 then return redis.call('HGET', key, ARGV[2]) end
+if ARGV[4] ~= '' then
+    redis.call('HSET', '{PREFIX}holds', ARGV[4], ARGV[1])
+    redis.call('EXPIRE', '{PREFIX}holds', ARGV[6])
+end
+if ARGV[5] ~= '' then redis.call('HDEL', '{PREFIX}holds', ARGV[5]) end
+"""
+
+# ARGV: the key, its time to live, and then each sum's name and what to add to it.
+_ADD = """
+for i = 3, #ARGV, 2 do redis.call('HINCRBYFLOAT', ARGV[1], ARGV[i], ARGV[i + 1]) end
+redis.call('EXPIRE', ARGV[1], ARGV[2])
+"""
+
+
+class RedisStore(Store):
+    shared = True
+
+    def __init__(self, url: str) -> None:
+        """Raises `ValueError` for a URL that is not valid."""
+        self._where = urlsplit(url).netloc.rpartition("@")[2]  # Without the password.
+        pool = BlockingConnectionPool.from_url(
+            url,
+            max_connections=MOST_CONNECTIONS,
+            socket_timeout=TIMEOUT_S,
+            socket_connect_timeout=TIMEOUT_S,
+            # One more try is for a pooled connection to a server that has since restarted.
+            retry=Retry(NoBackoff(), 1, (Disconnected,)),
+            protocol=2,
+        )
+        self._redis: Any = Redis.from_pool(pool)
+        self._is_checked = False
+
+    async def open(self) -> None:
+        with self._faults():
+            version = int(await self._redis.get(f"{PREFIX}format") or FORMAT)
+        if version > FORMAT:
+            raise UnknownFormat(stored.too_new(f"Redis at {self._where}", version))
+        self._is_checked = True
+
+    async def find(self, probe: Probe) -> list[Filed]:
+        indexes = [
+            f"{PREFIX}{kind}:{indexed(probe.owner, value)}"
+            for kind, values in (("tip", probe.tips), ("mark", probe.marks))
+            for value in values
+        ]
+        return [one for one in await self._find(probe.ids, indexes) if one.run.owner == probe.owner]
+
+    async def get(self, run_id: str) -> Filed | None:
+        return next(iter(await self._find([run_id], ())), None)
+
+    async def last_edited(self, owner: str, links: Sequence[int]) -> str | None:
+        with self._faults():
+            found = await self._redis.mget([f"{PREFIX}edit:{indexed(owner, one)}" for one in links])
+        return next((run_id.decode() for run_id in reversed(found) if run_id), None)
+
+    async def entries(self, run_id: str) -> dict[int, Entry]:
+        with self._faults():
+            fields = await self._redis.hgetall(f"{PREFIX}entries:{run_id}")
+            return {int(at): stored.unpack_entry(body) for at, body in fields.items()}
+
+    async def passages(self, run_id: str) -> dict[int, Passage]:
+        with self._faults():
+            fields = await self._redis.hgetall(f"{PREFIX}passages:{run_id}")
+            return {int(at): stored.unpack_passage(body) for at, body in fields.items()}
+
+    async def latest(self, before: float, count: int) -> list[Run]:
+        with self._faults():
+            ids = await self._redis.zrevrangebyscore(
+                f"{PREFIX}runs", f"({before!r}", "-inf", 0, count
+            )
+            bodies = await self._each("HGET", "run", [one.decode() for one in ids], "run")
+            return [stored.unpack_run(body) for body in bodies.values()]
+
+    async def held_runs(self) -> list[str]:
+        with self._faults():
+            return sorted({one.decode() for one in await self._redis.hvals(f"{PREFIX}holds")})
+
+    async def tasks(self, run_ids: Sequence[str]) -> dict[str, str]:
+        with self._faults():
+            bodies = await self._each("HGET", "passages", run_ids, TASK)
+            return {run_id: stored.unpack_passage(body).text for run_id, body in bodies.items()}
+
+    async def spend(self, accounts: Sequence[str]) -> dict[str, Spend]:
+        with self._faults():
+            sums = await self._each("HGETALL", "account", accounts)
+            return {account: _spend(fields) for account, fields in sums.items()}
+
+    async def link(self, owner: str, name: str) -> Link | None:
+        with self._faults():
+            body = await self._redis.get(f"{PREFIX}link:{stored.link_id(owner, name)}")
+            return stored.unpack_link(body) if body else None
+
+    async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
+        if not self._is_checked:
+            await self.open()
+        ttl = ceil(batch.settings.ledger.keep_days * DAY_S)
+        pipe = self._redis.pipeline(transaction=True)
+        slots = [(one.run, slot, r) for one in batch.changes for slot, r in one.records.items()]
+        for run, slot, record in slots:
+            opens = record.id if isinstance(record, Hold) else ""
+            closes = record.hold if isinstance(record, Decision) else ""
+            pipe.eval(_FILE, 0, run.id, _RECORD + slot.encode(), pack(record), opens, closes, ttl)
+        for change in batch.changes:
+            _queue(pipe, change, ttl, ceil(batch.settings.transcripts.days * DAY_S))
+        for name, link in batch.links.items():
+            pipe.set(f"{PREFIX}link:{stored.link_id(*name)}", pack(link), ex=ttl)
+        for account, spend in batch.spent.items():
+            sums = [part for field in asdict(spend).items() if field[1] for part in field]
+            pipe.eval(_ADD, 0, f"{PREFIX}account:{account}", max(ttl, DAY_S), *sums)
+        pipe.set(f"{PREFIX}format", FORMAT, ex=ttl, nx=True)
+        with self._faults():
+            firsts = zip(slots, await pipe.execute(), strict=False)
+            return {(run.id, slot): stored.unpack_record(b) for (run, slot, _), b in firsts if b}
+
+    async def prune(self, settings: Settings, now: float) -> None:
+        """Keys expire by themselves. This drops what the two shared indexes say of them."""
+        with self._faults():
+            oldest = now - settings.ledger.keep_days * DAY_S
+            await self._redis.zremrangebyscore(f"{PREFIX}runs", "-inf", oldest)
+            holds = await self._redis.hgetall(f"{PREFIX}holds")
+            alive = await self._each("EXISTS", "run", [one.decode() for one in holds.values()])
+            if gone := [hold for hold, run_id in holds.items() if run_id.decode() not in alive]:
+                await self._redis.hdel(f"{PREFIX}holds", *gone)
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+
+    async def _find(self, ids: Sequence[str], indexes: Sequence[str]) -> list[Filed]:
+        with self._faults():
+            found = await self._redis.eval(_FIND, 0, len(ids), *ids, *indexes)
+            return [_filed(_paired(run), _paired(account)) for run, account in found]
+
+    async def _each(self, command: str, kind: str, names: Sequence[str], *more: object) -> Any:
+        """One command on many keys, in one round trip: the answers that are not empty, by name."""
+        pipe = self._redis.pipeline(transaction=False)
+        for name in names:
+            pipe.execute_command(command, f"{PREFIX}{kind}:{name}", *more)
+        return {name: one for name, one in zip(names, await pipe.execute(), strict=True) if one}
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (RedisError, OSError, ValueError, msgspec.DecodeError) as error:
+            # A failed pipeline's message quotes its command, and so a transcript.
+            cause = str(error).rpartition("caused error: ")[2] or type(error).__name__
+            raise StoreError(f"Redis at {self._where}: {cause}") from error
+
+
+def _queue(pipe: Any, change: Change, ttl: int, transcript_ttl: int) -> None:
+    run = change.run
+    if change.entries:
+        entries = {at: pack(entry) for at, entry in enumerate(change.entries, change.start)}
+        pipe.hset(f"{PREFIX}entries:{run.id}", mapping=entries)
+    for at, passage in change.passages.items():
+        pipe.hsetnx(f"{PREFIX}passages:{run.id}", at, pack(passage))
+    if change.passages:
+        pipe.expire(f"{PREFIX}passages:{run.id}", min(ttl, transcript_ttl))
+    for edit in change.records.values():
+        if isinstance(edit, Edit):
+            pipe.set(f"{PREFIX}edit:{indexed(run.owner, edit.anchor.link)}", run.id, ex=ttl)
+    indexes = zip(("tip", "mark"), run.index(), strict=True)
+    keys = ["" if value is None else f"{PREFIX}{kind}:{value}" for kind, value in indexes]
+    pipe.eval(_SAVE_RUN, 0, run.id, pack(run), run.length, repr(run.updated), ttl, *keys)
+
+
+def _paired(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _filed(fields: dict[bytes, bytes], account: dict[bytes, bytes]) -> Filed:
+    records = {
+        name.removeprefix(_RECORD).decode(): stored.unpack_record(body)
+        for name, body in fields.items()
+        if name.startswith(_RECORD)
+    }
+    return Filed(stored.unpack_run(fields[b"run"]), records, _spend(account))
+
+
+def _spend(fields: dict[bytes, bytes]) -> Spend:
+    sums = {name.decode(): value.decode() for name, value in fields.items()}
+    return msgspec.convert(sums, Spend, strict=False)
