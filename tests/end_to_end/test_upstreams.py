@@ -106,22 +106,24 @@ async def test_a_private_authority_is_trusted_only_with_its_bundle(proxy, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("within_s", "hang_ups", "status", "requests"),
-    [(60, 1, 200, 2), (60, 2, 502, 2), (0, 1, 502, 1)],
-    ids=["at once", "twice", "later"],
+    ("earlier", "within_s", "hang_ups", "status", "requests"),
+    [(1, 60, 1, 200, 2), (1, 60, 2, 502, 2), (1, 0, 1, 502, 1), (0, 60, 1, 502, 1)],
+    ids=["at once", "twice", "later", "on a new connection"],
 )
 async def test_a_request_that_crosses_with_a_hang_up_is_sent_once_more(
-    proxy, upstream, monkeypatch, within_s, hang_ups, status, requests
+    proxy, upstream, monkeypatch, earlier, within_s, hang_ups, status, requests
 ):
     async def hang_up(request):
-        if len(upstream.received) <= hang_ups:
+        if len(upstream.received) <= earlier + hang_ups:
             request.transport.close()
         return await upstream.play(request)
 
+    for _ in range(earlier):
+        await proxy.send(HELLO)
     monkeypatch.setattr(connections, "CROSSED_WITHIN_S", within_s)
     upstream.handler = hang_up
     assert (await proxy.send(HELLO)).status == status
-    assert len(upstream.received) == requests
+    assert len(upstream.received) == earlier + requests
 
 
 async def test_a_veto_is_not_put_back_into_another_dialect(proxy, upstream):
