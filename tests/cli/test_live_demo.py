@@ -31,6 +31,7 @@ async def test_the_samples_show_every_kind_of_supervision_on_a_proxy_started_els
     assert await proxy.metric("interventions_total", action="halt", mode="enforce") == 1
     assert await proxy.metric("interventions_total", action="halt", mode="shadow") == 1
     assert await proxy.metric("tokens_total", key="research") > 0
+    assert await proxy.metric("cost_usd_total", key="research") > 0
     assert await proxy.metric("upstream_errors_total") > 0
 
 

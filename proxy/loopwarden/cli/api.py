@@ -47,12 +47,11 @@ def ask(url: str | None, *path: str, query: View | None = None, body: View | Non
     status, raw = run_async(_send(base, target, token, given, body))
     try:
         answer: View = json.loads(raw)
-        if status == 200 and isinstance(answer, dict):
-            return answer
-        cause = excerpt(answer["error"]["message"], 1000)
+        if status != 200 or not isinstance(answer, dict):
+            fail(f"{excerpt(answer['error']['message'], 1000)} (status {status})")
     except (ValueError, LookupError, TypeError):
-        cause = f"{base} does not answer as the operators' port does."
-    fail(f"{cause} (status {status})")
+        fail(f"{base} does not answer as the operators' port does. (status {status})")
+    return answer
 
 
 async def _send(

@@ -91,7 +91,7 @@ def _as_stream(completion: Json) -> str:
     if "tool_calls" in delta:
         delta["tool_calls"] = [{"index": 0, **call} for call in delta["tool_calls"]]
     chunk = completion | {"object": "chat.completion.chunk", "usage": None}
-    chunks = (
+    chunks: tuple[Json, ...] = (
         chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
         chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
         chunk | {"choices": [], "usage": completion["usage"]},
