@@ -125,6 +125,9 @@ class PriceSettings(Section, frozen=True):
     cache_write: float | None = Field(
         default=None, ge=0, description="For those written to a cache. By default, `input`."
     )
+    cache_write_1h: float | None = Field(
+        default=None, ge=0, description="For those cached for an hour. By default, `cache_write`."
+    )
 
 
 class Settings(Section, frozen=True):

@@ -10,6 +10,7 @@ from loopwarden.config.settings import Settings
 from loopwarden.console.api.holds import HoldRoutes
 from loopwarden.console.api.policies import PolicyRoutes
 from loopwarden.console.api.runs import RunRoutes
+from loopwarden.console.api.spend import SpendRoutes
 from loopwarden.console.door import Door
 from loopwarden.console.tokens import Keyring
 from loopwarden.console.wire import answering
@@ -51,6 +52,7 @@ def application(
     app.add_routes([*probes, web.get("/", _page), web.static("/static", STATIC)])
     for part in (door, RunRoutes(ledger, settings), HoldRoutes(ledger), PolicyRoutes(settings)):
         app.add_routes(part.routes())
+    app.add_routes(SpendRoutes(ledger).routes())
     return app
 
 

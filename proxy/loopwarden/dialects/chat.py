@@ -124,10 +124,12 @@ class Chat(Dialect):
         ]
 
     def usage(self, reported: Json) -> Usage:
+        details = as_object(reported.get("prompt_tokens_details"))
         return Usage(
             input=as_count(reported.get("prompt_tokens")),
             output=as_count(reported.get("completion_tokens")),
-            cached=as_count(as_object(reported.get("prompt_tokens_details")).get("cached_tokens")),
+            cached=as_count(details.get("cached_tokens")),
+            cache_written=as_count(details.get("cache_write_tokens")),
         )
 
     def synthesise(self, request: Json, saying: Saying) -> Json:

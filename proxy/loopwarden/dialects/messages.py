@@ -157,9 +157,9 @@ class Messages(Dialect):
         cached = as_count(reported.get("cache_read_input_tokens"))
         written = as_count(reported.get("cache_creation_input_tokens"))
         fresh = as_count(reported.get("input_tokens"))
-        return Usage(
-            fresh + cached + written, as_count(reported.get("output_tokens")), cached, written
-        )
+        kept = as_count(as_object(reported.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+        output = as_count(reported.get("output_tokens"))
+        return Usage(fresh + cached + written, output, cached, written, min(kept, written))
 
     def synthesise(self, request: Json, saying: Saying) -> Json:
         block: Json = {"type": "text", "text": saying.text}

@@ -4,10 +4,10 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Json, as_object
-from loopwarden.dialects.events import EventParser
+from loopwarden.dialects.bodies import Json, Unreadable, as_count, as_object, as_objects, parse
 
 HEAD = 4_096
 TAIL = 16_384
@@ -15,7 +15,12 @@ TAIL = 16_384
 # Inside a string the quotes are escaped, so a model's own text cannot match.
 _USAGE = re.compile(rb'"usage"\s*:\s*(?=\{)')
 _LONGEST_USAGE = 4_096
-_SAMPLE = 8_192
+_NOT_SAID = {"type", "role", "id", "signature", "stop_reason", "extra_content"}
+_STREAM_BYTES_PER_CHARACTER = 50
+"""A token of four characters comes in an event of about 200 bytes."""
+
+_BLOB_STARTS = (b";base64,", b'"data":"', b'"data": "')
+_BLOB_WEIGHT = 4_096
 _DECODER = json.JSONDecoder()
 
 
@@ -51,6 +56,8 @@ class Edges:
 
     def usage(self) -> Json:
         """Anthropic reports input at the start and output at the end, so the two are merged."""
+        if self.size <= HEAD and self._head.count(b'"usage"') < 2:
+            return _usage(self._head, iter)
         return _usage(self._head, iter) | _usage(self.tail(), reversed)
 
 
@@ -63,7 +70,9 @@ def _usage(
             usage = as_object(_DECODER.raw_decode(text)[0])
         except (ValueError, RecursionError):
             continue
-        return {name: value for name, value in usage.items() if value is not None}
+        # A tool's schema or arguments may have a `usage` too, and a zero must not undo a count.
+        if any(name.endswith("_tokens") and as_count(value) for name, value in usage.items()):
+            return {name: value for name, value in usage.items() if value}
     return {}
 
 
@@ -73,12 +82,43 @@ def length_of(dialect: Dialect, reply: Json) -> int:
     return sum(len(said.text) + sum(len(call.arguments) for call in said.calls) for said in replies)
 
 
-def said_length(dialect: Dialect, edges: Edges, streamed: bool) -> int:
+def said_length(edges: Edges, streamed: bool) -> int:
     """An estimate of `length_of`, for a reply of which only the edges were kept."""
-    tail = edges.tail()
-    if not (streamed and tail):
+    if not streamed:
         return edges.size
-    sample = tail[-_SAMPLE:]
-    return (
-        length_of(dialect, dialect.assemble(EventParser().feed(sample))) * edges.size // len(sample)
-    )
+    said = size = 0
+    for line in edges.tail().splitlines():
+        with suppress(Unreadable):
+            event = parse(line.removeprefix(b"data:")) if line.startswith(b"data:") else {}
+            parts = (event, *as_objects(event.get("choices")))
+            if length := sum(_characters(part.get("delta")) for part in parts):
+                said, size = said + length, size + len(line)
+    if edges.size <= TAIL:
+        return said
+    return said * edges.size // size if size else edges.size // _STREAM_BYTES_PER_CHARACTER
+
+
+def _characters(delta: object) -> int:
+    length, pending = 0, [delta]
+    while pending:
+        match pending.pop():
+            case str(text):
+                length += len(text)
+            case list(values):
+                pending += values
+            case dict(fields):
+                pending += (value for name, value in fields.items() if name not in _NOT_SAID)
+    return length
+
+
+def text_size(request: bytes) -> int:
+    """Its bytes, with each image or file as a page of text: their tokens do not follow size."""
+    size = len(request)
+    for marker in _BLOB_STARTS:
+        end = 0
+        while (start := request.find(marker, end)) >= 0:
+            start += len(marker)
+            end = max(start, request.find(b'"', start))
+            if not request.startswith(b"data:", start):  # The first marker has had that one.
+                size -= max(0, end - start - _BLOB_WEIGHT)
+    return max(0, size)

@@ -3,7 +3,10 @@
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from loopwarden.dialects.bodies import Json
+from loopwarden.dialects.metering import text_size
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.prices import Prices
 from loopwarden.gateway.upstream import Answer
@@ -11,6 +14,7 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.runs import previous_length
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.usage import Spend, Usage
+from loopwarden.watchers.context import CONTEXT
 
 BYTES_PER_TOKEN = 4
 """For the estimate, where an upstream reports no usage."""
@@ -22,17 +26,38 @@ class Accountant:
         self._ledger = ledger
         self._metrics = metrics
 
+    def arrived(self, exchange: Exchange) -> None:
+        """Counts the calls that a request is the first to show, before a budget is checked."""
+        entries = exchange.history.entries
+        start = max(len(entries) - exchange.position.gained, previous_length(entries))
+        if calls := sum(len(entry.attempts) for entry in entries[start:] if not entry.ours):
+            self._ledger.spend(exchange.position.opened, Spend(tool_calls=calls))
+
+    def cost(self, model: str, usage: Usage) -> float | None:
+        tariff = self.prices.of(model)
+        return tariff.cost(usage) if tariff else None
+
     def used(
-        self, exchange: Exchange, answer: Answer, reported: Json, said: Callable[[], int]
+        self,
+        exchange: Exchange,
+        answer: Answer,
+        reported: Json,
+        said: Callable[[], int],
+        *,
+        is_whole: bool,
     ) -> None:
         """`said` gives the length of the reply's text, if an estimate is needed."""
         key, opened, metrics = exchange.caller.name, exchange.position.opened, self._metrics
         usage = exchange.dialect.usage(reported)
         metrics.count_tokens(key, usage)
-        if estimated := not (usage.input or usage.output):
+        known = usage.input + usage.output
+        if not known:
             kept = opened.run.context if exchange.link else 0
-            usage = Usage(kept + len(exchange.raw) // BYTES_PER_TOKEN, said() // BYTES_PER_TOKEN)
-            metrics.tokens[key, "estimated"].inc(usage.input + usage.output)
+            usage = Usage(kept + text_size(exchange.raw) // BYTES_PER_TOKEN)
+        if not (known and is_whole):  # A broken stream may have reported its input alone.
+            usage = replace(usage, output=max(usage.output, said() // BYTES_PER_TOKEN))
+        if estimated := usage.input + usage.output - known:
+            metrics.tokens[key, "estimated"].inc(estimated)
         tariff = self.prices.of(exchange.model)
         usd = tariff.cost(usage) if tariff else 0.0
         if tariff:
@@ -41,25 +66,17 @@ class Accountant:
             metrics.unpriced[key].inc()
         spend = Spend(
             requests=1,
-            tool_calls=_new_calls(exchange),
             input=usage.input,
             output=usage.output,
             cached=usage.cached,
             usd=usd,
             seconds=time.monotonic() - answer.asked,
             unpriced=int(tariff is None),
-            estimated=int(estimated),
+            estimated=int(estimated > 0),
         )
         self._ledger.spend(opened, spend)
-        self._ledger.update(opened, context=spend.tokens, size=len(exchange.raw))
+        size = text_size(exchange.raw) if CONTEXT in exchange.policy.watching else len(exchange.raw)
+        self._ledger.update(opened, context=spend.tokens, size=size)
         if opened.run.group and opened.run.before_stall is not None:
             metrics.tokens_after_stall[key, opened.run.group].inc(spend.tokens)
             metrics.cost_after_stall[key, opened.run.group].inc(usd)
-
-
-def _new_calls(exchange: Exchange) -> int:
-    """The calls that this request is the first to show."""
-    gained, exchange.position.gained = exchange.position.gained, 0
-    entries = exchange.history.entries
-    start = max(len(entries) - gained, previous_length(entries))
-    return sum(len(entry.attempts) for entry in entries[start:])

@@ -36,13 +36,14 @@ class Asker:
             finally:
                 # A client may hang up as soon as it has the last event, which cancels this task.
                 if answer.ok:
+                    is_whole = edges.ends_with(dialect.stream_endings) if streams else edges.size
                     self._accountant.used(
                         exchange,
                         answer,
                         edges.usage(),
-                        lambda: said_length(dialect, edges, streams),
+                        lambda: said_length(edges, streams),
+                        is_whole=bool(is_whole),
                     )
-                    is_whole = edges.ends_with(dialect.stream_endings) if streams else edges.size
                     if is_whole and not edges.called:
                         self._journal.answered(exchange)
 
@@ -61,6 +62,7 @@ class Asker:
                         answer,
                         as_object(reply.get("usage")),
                         lambda: length_of(exchange.dialect, reply),
+                        is_whole=proposal.complete,
                     )
         return proposal
 

@@ -91,7 +91,8 @@ class Journal:
     def assign_group(self, exchange: Exchange) -> None:
         opened = exchange.position.opened
         share = exchange.policy.control_group if exchange.enforced else 0
-        group, before = group_of(opened.run.id, share), opened.run.group
+        before = opened.run.group
+        group = before if before and share else group_of(opened.run.id, share)
         if group is not before:
             self._ledger.update(opened, group=group)
             self._count_in_group(exchange, "began")

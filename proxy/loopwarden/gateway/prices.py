@@ -1,11 +1,11 @@
 """What a model costs and how much it can read, from the `genai-prices` list and the settings."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
-
-from cachetools import TTLCache
 
 from loopwarden.config.settings import PriceSettings
 from loopwarden.trajectory.usage import Usage
@@ -27,6 +27,7 @@ class Tariff:
     output: Rate
     cached: Rate
     cache_written: Rate
+    cache_written_1h: Rate
     window: int | None = None
 
     def cost(self, usage: Usage) -> float:
@@ -36,7 +37,8 @@ class Tariff:
             (self.input, fresh),
             (self.output, usage.output),
             (self.cached, usage.cached),
-            (self.cache_written, usage.cache_written),
+            (self.cache_written, usage.cache_written - usage.cache_written_1h),
+            (self.cache_written_1h, usage.cache_written_1h),
         ):
             if tokens:
                 total += tokens * next(price for size, price in rate if usage.input > size)
@@ -46,23 +48,18 @@ class Tariff:
 class Prices:
     def __init__(self, overrides: Mapping[str, PriceSettings]) -> None:
         self._overrides = overrides
-        self._tariffs: TTLCache[str, Tariff | None] = TTLCache(1_024, RATES_KEPT_S)
+        self._tariff = lru_cache(1_024)(self._look_up)
 
     def of(self, model: str) -> Tariff | None:
-        model = model[:LONGEST_MODEL_NAME]
-        try:
-            return self._tariffs[model]
-        except KeyError:
-            tariff = self._tariffs[model] = self._look_up(model)
-            return tariff
+        return self._tariff(model[:LONGEST_MODEL_NAME], time.monotonic() // RATES_KEPT_S)
 
-    def _look_up(self, model: str) -> Tariff | None:
+    def _look_up(self, model: str, period: float) -> Tariff | None:
         listed = _listed(model) or _listed(model.rpartition("/")[2])
         matching = (one for name, one in self._overrides.items() if fnmatchcase(model, name))
         own = self._overrides.get(model) or next(matching, None)
         if own is None:
             return listed
-        prices = (own.input, own.output, own.cached_input, own.cache_write)
+        prices = (own.input, own.output, own.cached_input, own.cache_write, own.cache_write_1h)
         return _tariff(prices, listed.window if listed else None)
 
 
@@ -78,19 +75,21 @@ def _listed(model: str) -> Tariff | None:
         found = genai_prices.calc_price(genai_prices.Usage(), model)
     except (LookupError, ValueError):
         return None
-    names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
-    prices = [getattr(found.model_price, name, None) for name in names]
+    names = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+    prices = [getattr(found.model_price, f"{name}_mtok", None) for name in names]
     return None if prices[0] is None else _tariff(prices, found.model.context_window)
 
 
 def _tariff(prices: Sequence[Any], window: int | None) -> Tariff:
     """Cached tokens with no price of their own cost what other input does."""
-    fresh, output, cached, written = prices
+    fresh, output, cached, written, written_1h = prices
+    written = fresh if written is None else written
     return Tariff(
         _rate(fresh),
         _rate(output or 0),
         _rate(fresh if cached is None else cached),
-        _rate(fresh if written is None else written),
+        _rate(written),
+        _rate(written if written_1h is None else written_1h),
         window,
     )
 

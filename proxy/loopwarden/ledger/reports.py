@@ -1,19 +1,23 @@
-"""Sums over several runs: a tree of sub-agents, and the two sides of a control group."""
+"""Sums over several runs: a key's day, a tree of sub-agents, and a control group's sides."""
 
 import asyncio
+import math
 import time
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import day_account
 from loopwarden.supervision.records import Child
 from loopwarden.supervision.runs import Group, Run
 from loopwarden.supervision.steering import each
 from loopwarden.trajectory.usage import NOTHING, Spend
 
 LARGEST_TREE = 500
-MOST_RUNS_COMPARED = 20_000
+MOST_RUNS_READ = 20_000
 _BATCH = 500
+_DAY_S = 86_400
 
 
 @dataclass(slots=True)
@@ -22,15 +26,17 @@ class Tree:
     spend: Spend
     children: list["Tree"] = field(default_factory=list)
 
+    def walk(self) -> Iterator["Tree"]:
+        """Each run, and then those below it."""
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += sorted(node.children, key=lambda child: -child.run.started)
+
     @property
     def total(self) -> Spend:
         """Its own spend, and that of every run below it."""
-        total, pending = NOTHING, [self]
-        while pending:
-            node = pending.pop()
-            total += node.spend
-            pending += node.children
-        return total
+        return sum((node.spend for node in self.walk()), NOTHING)
 
 
 @dataclass(slots=True)
@@ -54,13 +60,22 @@ async def tree_of(ledger: Ledger, run_id: str) -> Tree | None:
     return next(iter(roots), None)
 
 
+async def spent_today(ledger: Ledger) -> dict[str, Spend]:
+    """By key's name, since midnight in UTC. Unlisted keys share a name. Raises `StoreError`."""
+    now, names = time.time(), {}
+    async for runs in _latest(ledger, since=now - now % _DAY_S):
+        names |= {day_account(run.owner, now): run.key for run in runs}
+    names |= {day_account(key.sha256, now): key.name for key in ledger.settings.keys}
+    totals = {key.name: NOTHING for key in ledger.settings.keys}
+    for account, spend in (await ledger.attempt(partial(ledger.store.spend, [*names]))).items():
+        totals[names[account]] = totals.get(names[account], NOTHING) + spend
+    return totals
+
+
 async def compare_groups(ledger: Ledger) -> dict[str, dict[Group, Side]]:
     """By key, over the latest runs of policies that have a control group. Raises `StoreError`."""
-    await ledger.flush()
     sides: dict[str, dict[Group, Side]] = {}
-    before = time.time() + 1
-    for _ in range(MOST_RUNS_COMPARED // _BATCH):
-        runs = await ledger.attempt(partial(ledger.store.latest, before, _BATCH))
+    async for runs in _latest(ledger):
         stalled = [run.id for run in runs if run.group and run.before_stall is not None]
         spend = await ledger.attempt(partial(ledger.store.spend, stalled))
         for run in runs:
@@ -71,8 +86,16 @@ async def compare_groups(ledger: Ledger) -> dict[str, dict[Group, Side]]:
                     side.stalled += 1
                     side.ended += run.stall_ended
                     side.after_stall += spend.get(run.id, run.before_stall) - run.before_stall
-        if len(runs) < _BATCH:
-            break
-        before = runs[-1].updated
-        await asyncio.sleep(0)
     return sides
+
+
+async def _latest(ledger: Ledger, since: float = 0) -> AsyncIterator[list[Run]]:
+    await ledger.flush()
+    before = math.inf
+    for _ in range(MOST_RUNS_READ // _BATCH):
+        runs = await ledger.attempt(partial(ledger.store.latest, before, _BATCH))
+        yield runs
+        if len(runs) < _BATCH or runs[-1].updated < since:
+            return
+        before = runs[-1].updated
+        await asyncio.sleep(0)  # Agents' requests share this loop.

@@ -11,6 +11,8 @@ from loopwarden.watchers.evidence import Evidence
 Meters = Mapping[str, float]
 """Amounts, under names such as `run.tokens`."""
 
+CLOCKS = ("turn.minutes", "run.minutes")
+
 _METERED = ("tokens", "usd", "minutes")
 _METERS = [
     *((scope, unit) for scope in ("day", "run", "turn") for unit in _METERED),
@@ -47,14 +49,21 @@ def readings(run: Run, spend: Spend, day: Spend, now: float) -> Meters:
     }
 
 
+def spent(limits: Meters, used: Meters) -> Meters:
+    """The readings that have reached their limits. Ten cents, ten times, must make a dollar."""
+    return {meter: used[meter] for meter in limits if round(used[meter], 9) >= limits[meter]}
+
+
 def overdrawn(limits: Meters, used: Meters, warn_at: float) -> list[Spent]:
     """Each budget that is spent, and then each that nearly is."""
-    spent, nearly = [], []
-    for meter, limit in limits.items():
-        scope, unit = meter.split(".")
-        amount = round(used[meter], 9)  # Ten cents, ten times over, must make a dollar.
-        if amount >= limit:
-            spent.append(Spent(scope, unit, limit))
-        elif amount >= limit * warn_at:
-            nearly.append(NearlySpent(scope, unit, limit, amount))
-    return [*spent, *nearly]
+    over = spent(limits, used)
+    near = spent({meter: round(limit * warn_at, 9) for meter, limit in limits.items()}, used)
+    return [
+        *(Spent(*_parts(meter), limits[meter]) for meter in over),
+        *(NearlySpent(*_parts(m), limits[m], used[m]) for m in near if m not in over),
+    ]
+
+
+def _parts(meter: str) -> tuple[str, str]:
+    scope, _, unit = meter.partition(".")
+    return scope, unit

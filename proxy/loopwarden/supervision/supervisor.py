@@ -44,7 +44,10 @@ class Lane:
 
         A halt sticks: no model is asked after one, so only a recording can show progress.
         """
-        found, halt, known = list(filter(None, findings)), self.halt, self._announced
+        found = list(filter(None, findings))
+        if not (found or self.finding or self._announced):
+            return
+        halt, known = self.halt, self._announced
         self._announced = {
             one.watcher
             for one in found
@@ -70,13 +73,14 @@ class Supervisor:
         self.calm_at = 0
         """How many entries there were when progress last left nothing to escalate."""
         self._on_crash = on_crash
-        self._limits = self._made(stalls=False)
+        self.limit_watchers = self._made(stalls=False)
         self._begin_turn()
 
     @property
     def verdict(self) -> Finding | None:
         """For a request that ends at the last entry. None forwards it."""
-        return strongest(self.stalls.finding, self.limits.finding)
+        stall, limit = self.stalls.finding, self.limits.finding
+        return strongest(stall, limit) if stall and limit else stall or limit
 
     def advance(self, entries: Sequence[Entry]) -> Finding | None:
         """`entries` are all of the run's, of which only the new ones are read."""
@@ -87,6 +91,8 @@ class Supervisor:
     def fold(self, entry: Entry) -> None:
         self.folded += 1
         if entry.author is Author.PERSON:
+            if self._unanswered:
+                self._consult(self.limit_watchers, lambda watcher: watcher.answered())
             self._begin_turn(entry.asked_times)
         elif not entry.ours:
             self._fold_step(entry)
@@ -116,7 +122,7 @@ class Supervisor:
         self.turn_began = self.folded
         self._forgive_stalls()
         self.limits = Lane()
-        if spent := self._consult(self._limits, lambda watcher: watcher.begin_turn()):
+        if spent := self._consult(self.limit_watchers, lambda watcher: watcher.begin_turn()):
             self.limits.settle(spent, self.folded, progressed=False)
 
     def _forgive_stalls(self) -> None:
@@ -127,7 +133,7 @@ class Supervisor:
     def _approve(self, approval: Approval) -> None:
         if approval.watcher == EVERYTHING or approval.watcher in self._stalls:
             self._forgive_stalls()
-        for name, watcher in self._limits.items():
+        for name, watcher in self.limit_watchers.items():
             if approval.watcher in (EVERYTHING, name):
                 (watcher.adjusted if approval.adjusted else watcher.approved)()
                 standing = self.limits.finding
@@ -147,7 +153,7 @@ class Supervisor:
             self._judge(self._turn.acted(entry.step, entry))
 
     def _judge(self, step: Step) -> None:
-        limits = self._consult(self._limits, lambda watcher: watcher.see(step))
+        limits = self._consult(self.limit_watchers, lambda watcher: watcher.see(step))
         self.limits.settle(limits, self.folded, step.progressed)
         stalls = self._consult(self._stalls, lambda watcher: watcher.see(step))
         # It is too late to veto a call that has run, as one that was written as text always has.

@@ -13,6 +13,8 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     output: int = 0
     cached: int = 0
     cache_written: int = 0
+    cache_written_1h: int = 0
+    """Those of `cache_written` that are kept for an hour, at a higher price."""
 
 
 class Spend(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -87,6 +87,10 @@ class Watcher(ABC, Generic[S]):
         """Evidence against a call that has not run. `copies` of it come earlier in its reply."""
         return None
 
+    def answered(self) -> None:
+        """The model has ended a turn with a reply that `see` is not shown."""
+        return
+
     def begin_turn(self) -> Evidence | None:
         """A person has spoken. Returns evidence if a limit is spent even so."""
         return None

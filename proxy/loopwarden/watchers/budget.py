@@ -5,8 +5,8 @@ by `supervision.spending` with the same settings and the same evidence.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from math import ceil
 from typing import Literal
 
 from pydantic import Field
@@ -97,28 +97,45 @@ class Budget(Watcher[BudgetSettings]):
         limits = {meter: settings.limit(*meter) for meter in _COUNTED}
         self._limits = {meter: limit for meter, limit in limits.items() if limit}
         self._used: Counter[tuple[str, str]] = Counter()
+        self._told: set[tuple[str, str]] = set()
+        self._warned: set[tuple[str, str]] = set()
+
+    def answered(self) -> None:
+        self._used["run", "rounds"] += 1
 
     def begin_turn(self) -> Evidence | None:
-        del self._used["turn", "rounds"], self._used["turn", "tool_calls"]
-        return self._spent() if self.settings.action != "nudge" else None
+        self._reset([meter for meter in self._limits if meter[0] == "turn"])
+        return self._news()
 
     def approved(self) -> None:
-        for meter, limit in self._limits.items():
-            if self._used[meter] >= limit:
-                del self._used[meter]
+        self._reset([meter for meter, limit in self._limits.items() if self._used[meter] >= limit])
 
     def see(self, step: Step) -> Evidence | None:
-        found: list[Evidence] = []
-        for meter, limit in self._limits.items():
-            before = self._used[meter]
-            used = self._used[meter] = before + (1 if meter[1] == "rounds" else len(step.attempts))
-            # A nudge is given once, where any other action has to hold.
-            if used >= limit and (before < limit or self.settings.action != "nudge"):
-                found.insert(0, Spent(*meter, limit))
-            elif before < ceil(limit * self.settings.warn_at) <= used < limit:
-                found.append(NearlySpent(*meter, limit, used))
-        return found[0] if found else None
+        for meter in self._limits:
+            self._used[meter] += 1 if meter[1] == "rounds" else len(step.attempts)
+        return self._news()
 
-    def _spent(self) -> Evidence | None:
-        spent = (Spent(*m, limit) for m, limit in self._limits.items() if self._used[m] >= limit)
-        return next(spent, None)
+    def spent(self) -> Spent | None:
+        return next(self._all_spent(), None)
+
+    def _all_spent(self) -> Iterator[Spent]:
+        return (Spent(*m, limit) for m, limit in self._limits.items() if self._used[m] >= limit)
+
+    def _news(self) -> Evidence | None:
+        for spent in self._all_spent():
+            # A nudge is given once, where any other action has to hold.
+            if self.settings.action != "nudge" or (spent.scope, spent.unit) not in self._told:
+                self._told.add((spent.scope, spent.unit))
+                return spent
+        for meter, limit in self._limits.items():
+            is_near = round(limit * self.settings.warn_at, 9) <= self._used[meter] < limit
+            if is_near and meter not in self._warned:
+                self._warned.add(meter)
+                return NearlySpent(*meter, limit, self._used[meter])
+        return None
+
+    def _reset(self, meters: list[tuple[str, str]]) -> None:
+        for meter in meters:
+            del self._used[meter]
+            self._told.discard(meter)
+            self._warned.discard(meter)

@@ -28,7 +28,7 @@ def _fields(record: object, names: str) -> View:
 
 
 def run(run: Run, task: str, spend: Spend) -> View:
-    own = _fields(run, "id key name state steps started updated watchers")
+    own = _fields(run, "id key name state steps started updated watchers parent depth group")
     return own | {"task": task, "tokens": spend.tokens, "spend": asdict(spend)}
 
 
