@@ -2,10 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from aiohttp import web
@@ -30,6 +31,8 @@ from loopwarden.webhooks.courier import Courier
 
 DRAIN_S = 30.0
 """How long open requests may take to finish once the process is told to stop."""
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 class CannotStart(Exception):
@@ -96,6 +99,8 @@ async def running(options: Options) -> AsyncIterator[Service]:
         await service.ledger.open()
         stack.push_async_callback(service.ledger.close)
         _keep_running(stack, service.ledger.maintain())
+        stack.push_async_callback(service.gateway.reviews.close)
+        await service.gateway.reviewer.prepare()
         if options.config:
             changes = follow(
                 options.config, options.overrides, service.reload, service.refuse_reload
@@ -112,7 +117,8 @@ async def running(options: Options) -> AsyncIterator[Service]:
         )
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
         service.courier.console_url = str(service.admin_url)
-        service.url = await listen(stack, service.gateway.application(), options.host, options.port)
+        service.url = await listen(stack, service.gateway.handle, options.host, options.port)
+        stack.callback(service.gateway.release_holds)
         _keep_running(stack, asyncio.to_thread(load_price_list))
         service.ready = True
         try:
@@ -153,17 +159,23 @@ def _keep_running(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> N
     stack.push_async_callback(stop)
 
 
-async def listen(stack: AsyncExitStack, application: web.Application, host: str, port: int) -> URL:
-    runner = web.AppRunner(
-        application,
-        access_log=None,
+async def listen(
+    stack: AsyncExitStack, served: web.Application | Handler, host: str, port: int
+) -> URL:
+    """A bare handler is given every request, and spares each the cost of a router."""
+    settings: dict[str, Any] = {
+        "access_log": None,
         # A client that leaves must cancel its upstream request.
-        handler_cancellation=True,
-        # aiohttp waits this long twice.
-        shutdown_timeout=DRAIN_S / 2,
-        max_line_size=LARGEST_HEADER,
-        max_field_size=LARGEST_HEADER,
-    )
+        "handler_cancellation": True,
+        "max_line_size": LARGEST_HEADER,
+        "max_field_size": LARGEST_HEADER,
+    }
+    patience = DRAIN_S / 2  # aiohttp waits this long twice.
+    runner: web.BaseRunner
+    if isinstance(served, web.Application):
+        runner = web.AppRunner(served, shutdown_timeout=patience, **settings)
+    else:
+        runner = web.ServerRunner(web.Server(served, **settings), shutdown_timeout=patience)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
     try:

@@ -15,7 +15,12 @@ TEXTS = ("Error: no such file", "Carry on.", '"}],', "naïve ☃", "Observation:
 
 
 def read(reader, dialect, raw):
-    return reader.read(dialect, raw, reader.reading("dummy-key", ()))[:2]
+    work = reader.read(dialect, raw, reader.reading("dummy-key", ()))
+    while True:
+        try:
+            next(work)
+        except StopIteration as done:
+            return done.value[:2]
 
 
 def assert_read_alike(warm, dialect, body, **layout):

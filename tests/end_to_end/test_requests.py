@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from loopwarden.gateway import pipeline
+from loopwarden.gateway import intake
 from tests.support import chat
 from tests.support.proxy import eventually
 
@@ -32,7 +32,7 @@ async def test_a_body_of_several_megabytes_passes(proxy, upstream):
 
 @pytest.mark.parametrize("encoding", ["identity", "gzip"])
 async def test_a_body_past_the_limit_is_refused_clearly(proxy, upstream, monkeypatch, encoding):
-    monkeypatch.setattr(pipeline, "LARGEST_BODY", 1 << 20)
+    monkeypatch.setattr(intake, "LARGEST_BODY", 1 << 20)
     await proxy.restart()
     raw = encoded([chat.user("word " * 300_000)])
     data = io.BytesIO(gzip.compress(raw) if encoding == "gzip" else raw)
@@ -190,7 +190,7 @@ async def test_more_than_a_hundred_requests_are_upstream_at_once(proxy, upstream
 
 
 async def test_a_request_past_the_admission_limit_is_told_to_retry(proxy, upstream, monkeypatch):
-    monkeypatch.setattr(pipeline, "MOST_OPEN_REQUESTS", 1)
+    monkeypatch.setattr(intake, "MOST_OPEN_REQUESTS", 1)
     release = hold_requests(upstream)
     first = asyncio.create_task(proxy.send(HELLO))
     await arrived(upstream, 1)

@@ -1,6 +1,7 @@
 """`loopwarden serve`."""
 
 import asyncio
+import gc
 import os
 import signal
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,8 @@ from loopwarden.telemetry import logs
 
 if TYPE_CHECKING:
     from loopwarden.service import Options
+
+GC_ALLOCATIONS = 20_000
 
 
 def serve(
@@ -96,4 +99,7 @@ async def _serve(options: "Options") -> None:
             f"Metrics: {service.admin_url}/metrics",
             flush=True,
         )
+        # What is alive now stays so, and requests make few cycles: collect less, and less often.
+        gc.freeze()
+        gc.set_threshold(GC_ALLOCATIONS)
         await stopping.wait()

@@ -8,7 +8,7 @@ request is parsed whole, to the same result.
 import re
 import secrets
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -22,6 +22,8 @@ from loopwarden.trajectory.messages import Message
 from loopwarden.trajectory.text import fingerprint
 
 CACHED_ENTRIES = 30_000
+SLICE = 32  # messages
+LARGE = 1 << 20
 
 # Where a known beginning ends is found from a landmark: the bytes before the last multiple of
 # STRIDE within it. The next request has the same bytes in the same place.
@@ -56,10 +58,11 @@ class Reader:
 
     def read(
         self, dialect: Dialect, raw: bytes, reading: Reading
-    ) -> tuple[Json, History, list[Message]]:
+    ) -> Generator[None, None, tuple[Json, History, list[Message]]]:
         """The body with only its last message, the history, and the messages that had to be read.
 
         If the provider keeps the earlier messages, the body is whole and the history empty.
+        It yields between the slices of a long history, so that its caller can do other work.
         """
         scope = fingerprint(f"{dialect.name} {reading.key} {[p.pattern for p in reading.patterns]}")
         known = self._recognise(raw, scope)
@@ -70,10 +73,14 @@ class Reader:
         else:
             parsed, body, history, start = raw, parse(raw), History(), 0
             items = dialect.items(body)
-        messages = []
+        messages: list[Message] = []
         if dialect.parent(body) is None:
-            messages = list(dialect.read(items, start, len(items)))
-            history = extend(history, messages, reading)
+            while start < len(items):
+                stop = dialect.next_reply(items, start + SLICE) or len(items)
+                messages += (piece := list(dialect.read(items, start, stop)))
+                history, start = extend(history, piece, reading), stop
+                if start < len(items) or len(parsed) > LARGE:
+                    yield
             if items and not dialect.starts_reply(items[-1:], 0):  # Or that reply may still grow.
                 self._remember(dialect, raw, parsed, scope, len(items), history)
             body[dialect.history_field] = items[-1:]

@@ -1,5 +1,6 @@
 """Which dialect a path, or a recorded body, speaks."""
 
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -30,6 +31,7 @@ _ENDINGS = {
 }
 
 
+@lru_cache(256)
 def normalise(raw_path: str) -> str:
     """The route that a lenient server would take a path for, without the leading `/v1`.
 
@@ -43,6 +45,7 @@ def normalise(raw_path: str) -> str:
     return "/" + "/".join(named[1:] if named[:1] == ["v1"] else named)
 
 
+@lru_cache(256)
 def endpoint_of(route: str) -> Endpoint | None:
     """Only the end of a route counts, which covers Azure's deployments and gateways' prefixes."""
     if route.endswith("/messages") and "/threads/" in route:  # OpenAI's Assistants

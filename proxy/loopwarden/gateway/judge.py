@@ -1,5 +1,6 @@
 """Reaches a request's verdict, from its trajectory, its policy and its run's records."""
 
+import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -31,6 +32,7 @@ from loopwarden.watchers.base import Action
 from loopwarden.watchers.evidence import Evidence, Stated
 
 LOOK_AGAIN = "A person watching this run asks you to check that your approach is working."
+_SLICE = 64  # Entries folded before other requests get a turn.
 _FIRST = 1 << 30  # What a person has said outranks any watcher.
 
 
@@ -61,7 +63,7 @@ class Judge:
             is_early = command.order is Order.PAUSE and steering.holds_at(records, exchange.at)
             if command.order is not Order.NUDGE and not is_early:
                 self._carry_out(exchange, command)
-        self._supervise(exchange)
+        await self._supervise(exchange)
         self._journal.assign_group(exchange)
         findings = [exchange.supervisor.stalls.finding, exchange.supervisor.limits.finding]
         if records:
@@ -90,17 +92,22 @@ class Judge:
         with suppress(StoreError):
             await self._ledger.save(exchange.position.opened)
 
-    def _supervise(self, exchange: Exchange) -> None:
+    async def _supervise(self, exchange: Exchange) -> None:
         opened, policy = exchange.position.opened, exchange.caller.policy
-        approvals = steering.approvals(opened.records) if opened.records else []
-        changes = steering.in_order(steering.each(opened.records, Adjustment))
+        records = opened.records
+        approvals = steering.approvals(records) if records else []
+        changes = steering.in_order(steering.each(records, Adjustment)) if records else []
         kept, basis = opened.supervisor, (policy, len(changes), opened.lost)
         if kept is None or opened.basis != basis or kept.approvals != approvals:
             opened.basis = basis
             policy = adjusted(policy, changes) if changes else policy
             kept = Supervisor(policy, self._lapses.watcher_crashed, opened.lost, approvals)
         exchange.supervisor = opened.supervisor = kept
-        kept.advance(opened.entries)
+        entries = opened.entries[: exchange.at - opened.lost]
+        for stop in range(kept.folded - kept.lost + _SLICE, len(entries), _SLICE):
+            kept.advance(entries[:stop])
+            await asyncio.sleep(0)
+        kept.advance(entries)
 
     async def _advised(self, exchange: Exchange, findings: list[Finding]) -> list[Finding]:
         for adviser in self.advisers if exchange.is_step else ():

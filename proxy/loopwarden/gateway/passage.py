@@ -24,7 +24,9 @@ class Passage:
     def __init__(self, chaining: Chaining) -> None:
         self._chaining = chaining
 
-    async def pass_on(self, request: web.Request, caller: Caller, route: str) -> web.StreamResponse:
+    async def pass_on(
+        self, request: web.BaseRequest, caller: Caller, route: str
+    ) -> web.StreamResponse:
         is_upgrade = request.headers.get("upgrade", "").lower() == "websocket"
         if is_upgrade and route.endswith("/responses"):
             # On any other status, Codex spends seven tries before it falls back to HTTP.
@@ -41,7 +43,7 @@ class Passage:
                 return await self._create_conversation(request, caller)
         return await pass_through(request, caller, None)
 
-    async def _create_conversation(self, request: web.Request, caller: Caller) -> web.Response:
+    async def _create_conversation(self, request: web.BaseRequest, caller: Caller) -> web.Response:
         with await caller.upstream.send(request, await request.read()) as answer:
             whole = await read_whole(answer)
         with suppress(Unreadable):
@@ -51,7 +53,7 @@ class Passage:
 
 
 async def pass_through(
-    request: web.Request, caller: Caller, raw: bytes | None
+    request: web.BaseRequest, caller: Caller, raw: bytes | None
 ) -> web.StreamResponse:
     body = request.content if raw is None and request.body_exists else raw
     with await caller.upstream.send(request, body) as answer:

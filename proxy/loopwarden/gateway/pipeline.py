@@ -10,9 +10,6 @@ from loopwarden.dialects import routes
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Unreadable
 from loopwarden.dialects.errors import (
-    BadRequest,
-    BodyTooLarge,
-    Overloaded,
     ProxyError,
     Unchecked,
     UpstreamUnreachable,
@@ -27,6 +24,7 @@ from loopwarden.gateway.forwarding import Forwarder
 from loopwarden.gateway.guard import Guard
 from loopwarden.gateway.halts import Halter
 from loopwarden.gateway.holds import Holder
+from loopwarden.gateway.intake import Intake
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.limits import Limits
@@ -36,19 +34,15 @@ from loopwarden.gateway.passage import Passage, pass_through
 from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.placing import Placer
 from loopwarden.gateway.prices import Prices
+from loopwarden.gateway.reviews import Reviews
 from loopwarden.gateway.series import declare
-from loopwarden.gateway.upstream import BROKEN_BODY, Upstreams
+from loopwarden.gateway.upstream import Upstreams
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.reviewer.consulting import Reviewer
 from loopwarden.telemetry.logs import Lapses, origin
 from loopwarden.telemetry.metrics import OTHER, Lapse, Metrics
 from loopwarden.watchers.base import Action
-
-LARGEST_BODY = 128 << 20
-"""For a supervised request, after decompression. Other routes are streamed and have no limit."""
-
-MOST_OPEN_REQUESTS = 4_096
-"""Upstream connections are not limited, since requests would queue for them unseen."""
 
 
 class Gateway:
@@ -64,7 +58,7 @@ class Gateway:
         self._ledger = ledger
         self._metrics = metrics
         self._lapses = lapses
-        self._open_requests = 0
+        self._intake = Intake()
         self._upstreams = Upstreams(metrics)
         self.journal, chains = Journal(ledger, metrics), Chains(ledger)
         chaining, self._lineage = Chaining(chains), Lineage(ledger, chains)
@@ -75,6 +69,9 @@ class Gateway:
         self._judge = Judge(ledger, editor, self._holder, journal, lapses)
         asker = Asker(self._placer, journal, self.accountant)
         self._judge.advisers.append(Limits(ledger, self.accountant))
+        self.reviewer = Reviewer(ledger, metrics, self.accountant.cost)
+        self.reviews = Reviews(ledger, self.reviewer, lapses)
+        self._judge.advisers.append(self.reviews)
         pauses = Pauses(ledger, journal, self._holder, self._judge, editor, asker)
         guard, halter = Guard(ledger, journal, self._judge, pauses), Halter(ledger, asker, chaining)
         self._forwarder = Forwarder(asker, pauses, guard, halter, chaining)
@@ -86,31 +83,24 @@ class Gateway:
         self.accountant.prices = Prices(settings.prices)
         declare(self._metrics, settings)
 
-    def application(self) -> web.Application:
-        application = web.Application(client_max_size=LARGEST_BODY)
-        application.router.add_route("*", "/{path:(?s:.*)}", self.handle)
-        application.on_shutdown.append(self._release_holds)
-        return application
-
-    async def _release_holds(self, application: web.Application) -> None:
+    def release_holds(self) -> None:
+        """At shutdown. They stay open in the ledger, and their clients are told to resend."""
         self._holder.closing = True
 
     async def close(self) -> None:
         await self._upstreams.session.close()
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         anthropic = "anthropic-version" in request.headers
         dialect: Dialect = routes.MESSAGES if anthropic else routes.CHAT
-        self._open_requests += 1
         try:
             route = routes.normalise(request.rel_url.raw_path)
             endpoint = routes.endpoint_of(route) if request.method == "POST" else None
             dialect = endpoint.dialect if endpoint else dialect
             self._upstreams.refuse_loop(request)
-            if self._open_requests > MOST_OPEN_REQUESTS:
-                raise Overloaded(f"{MOST_OPEN_REQUESTS} requests are open already. Try again.")
             anthropic = anthropic or dialect is routes.MESSAGES
             caller = self.directory.identify(request.headers, request.method, route, anthropic)
+            self._intake.admit(request)
             if endpoint:
                 return await self._supervise(request, caller, endpoint)
             self._metrics.requests[caller.name, OTHER, Action.FORWARD].inc()
@@ -120,12 +110,12 @@ class Gateway:
                 self._metrics.refusals[error.code].inc()
             return error_reply(dialect, error)
         finally:
-            self._open_requests -= 1
+            self._intake.release(request)
 
     async def _supervise(
-        self, request: web.Request, caller: Caller, endpoint: Endpoint
+        self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint
     ) -> web.StreamResponse:
-        raw, dialect = await _read(request), endpoint.dialect
+        raw, dialect = await self._intake.read(request), endpoint.dialect
         began = time.monotonic()
         try:
             exchange = await self._placer.place(request, caller, endpoint, raw)
@@ -158,15 +148,3 @@ class Gateway:
             Lapse.BODY if is_body else Lapse.INTERNAL,
             f"A request under key {caller.name} went on unsupervised: {cause}.",
         )
-
-
-async def _read(request: web.Request) -> bytes:
-    too_large = f"The request is larger than {LARGEST_BODY >> 20} MiB."
-    if (request.content_length or 0) > LARGEST_BODY:
-        raise BodyTooLarge(too_large)
-    try:
-        return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise BodyTooLarge(too_large) from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise BadRequest(BROKEN_BODY) from None

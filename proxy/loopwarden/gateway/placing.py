@@ -1,5 +1,6 @@
 """Reads a request, and finds its place in a run."""
 
+import asyncio
 import time
 from contextlib import suppress
 
@@ -7,11 +8,12 @@ from aiohttp import web
 from cachetools import LRUCache
 
 from loopwarden.dialects.bodies import Unreadable, parse
-from loopwarden.dialects.reader import Reader
+from loopwarden.dialects.reader import SLICE, Reader
 from loopwarden.dialects.routes import Endpoint
 from loopwarden.gateway.callers import Caller
 from loopwarden.gateway.chaining import NOT_IN_REQUEST, Chaining
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.intake import paced
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.ledger.tracking import Arrival, track
@@ -40,7 +42,7 @@ class Placer:
         if caller.upstream.has_key and dialect.keeps_history:
             await self._chaining.check_owner(caller, dialect.references(parse(raw)))
         reading = self._reader.reading(caller.key, caller.policy.automatic_prompts)
-        body, history, messages = self._reader.read(dialect, raw, reading)
+        body, history, messages = await paced(self._reader.read(dialect, raw, reading))
         if dialect.parent(body):
             raw, history, messages, link = await self._chaining.rebuild(
                 caller, dialect, raw, body, reading
@@ -64,7 +66,11 @@ class Placer:
         if arrival.is_step and caller.policy.mode is not Mode.OFF:
             opened.accepted = opened.accepted or caller.listed or caller.owner in self._accepted
             if position.gained and (limit := self._ledger.transcripts.limit):
-                texts = passages(history, messages, position.gained, limit, caller.key)
+                texts = []
+                for text in passages(history, messages, position.gained, limit, caller.key):
+                    texts.append(text)
+                    if len(texts) % SLICE == 0:
+                        await asyncio.sleep(0)
                 opened.add_passages(texts, position.at)
         self._ledger.touch(opened)
         return Exchange(

@@ -10,7 +10,7 @@ from loopwarden.gateway.upstream import LARGEST_SOCKET_MESSAGE, Upstream
 Socket = web.WebSocketResponse | ClientWebSocketResponse
 
 
-async def relay_socket(request: web.Request, upstream: Upstream) -> web.StreamResponse:
+async def relay_socket(request: web.BaseRequest, upstream: Upstream) -> web.StreamResponse:
     async with await upstream.connect(request) as theirs:
         protocols = [theirs.protocol] if theirs.protocol else []
         ours = web.WebSocketResponse(protocols=protocols, max_msg_size=LARGEST_SOCKET_MESSAGE)

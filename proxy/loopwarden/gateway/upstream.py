@@ -7,6 +7,7 @@ import ssl
 import time
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
 
@@ -54,9 +55,12 @@ _AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")
 def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     """The headers that belong to the message, and not to the connection that it came on."""
     kept = headers.copy()
-    named = headers.get("connection", "").lower().replace(" ", "").split(",")
-    for name in (*_HOP_BY_HOP, *named):
-        kept.popall(name, None)
+    for name in _HOP_BY_HOP:
+        if name in kept:
+            del kept[name]
+    if named := headers.get("connection"):
+        for name in named.split(","):
+            kept.popall(name.strip(), None)
     if kept.get("content-encoding", "").lower() in _DECODED:  # aiohttp has decompressed the body.
         del kept["content-encoding"]
         kept.popall("content-length", None)
@@ -148,6 +152,7 @@ class Upstream:
         self._shared = shared
         self._key = os.environ.get(settings.api_key_env or "", "").strip()
         self._base = URL(settings.base_url)
+        self._located = lru_cache(64)(self._locate)  # A URL keeps what it has worked out.
         self._options: dict[str, Any] = {
             "allow_redirects": False,
             "proxy": settings.proxy,
@@ -230,12 +235,15 @@ class Upstream:
         return await self._shared.session.request(method, url, **options)
 
     def _url(self, request: web.BaseRequest) -> URL:
-        path, base = request.rel_url.raw_path, self._base.raw_path.rstrip("/")
+        return self._located(request.rel_url, "anthropic-version" in request.headers)
+
+    def _locate(self, target: URL, is_anthropic: bool) -> URL:
+        path, base = target.raw_path, self._base.raw_path.rstrip("/")
         if path.startswith("/openai/"):  # Azure's clients spell the whole path themselves.
             base = _AZURE_BASE.sub("", base, count=1)
-        elif "anthropic-version" in request.headers and not _VERSIONED.search(base):
+        elif is_anthropic and not _VERSIONED.search(base):
             base += "/v1"  # Anthropic's SDK spells a base URL without it.
-        queries = (self._base.raw_query_string, request.rel_url.raw_query_string)
+        queries = (self._base.raw_query_string, target.raw_query_string)
         return URL.build(
             scheme=self._base.scheme,
             authority=self._base.raw_authority,

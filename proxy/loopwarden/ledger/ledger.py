@@ -23,7 +23,7 @@ from loopwarden.trajectory.usage import NOTHING, Spend
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
-WRITE_BEHIND_S = 0.1
+WRITE_BEHIND_S = 0.25
 PATIENCE_S = 1.0
 """The longest that a request waits for the store."""
 RETRY_S = 1.0

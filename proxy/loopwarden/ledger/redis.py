@@ -26,7 +26,16 @@ from redis.exceptions import RedisError
 
 from loopwarden.config.settings import Settings
 from loopwarden.ledger import store as stored
-from loopwarden.ledger.store import FORMAT, Batch, Change, Store, StoreError, UnknownFormat, pack
+from loopwarden.ledger.store import (
+    DAY_S,
+    FORMAT,
+    Batch,
+    Change,
+    Store,
+    StoreError,
+    UnknownFormat,
+    pack,
+)
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Filed, Probe, Run, indexed
 from loopwarden.trajectory.edits import Edit
@@ -37,7 +46,6 @@ from loopwarden.trajectory.usage import Spend
 PREFIX = "loopwarden:"
 TIMEOUT_S = 1.0
 MOST_CONNECTIONS = 64
-DAY_S = 86_400
 
 _RECORD = b"record:"
 

@@ -6,7 +6,7 @@ import time
 import orjson
 
 from loopwarden.config.settings import Settings
-from loopwarden.ledger.store import Batch, link_id, pack, unpack_record, unpack_spend
+from loopwarden.ledger.store import DAY_S, Batch, link_id, pack, unpack_record, unpack_spend
 from loopwarden.supervision.records import Decision, Hold, Record
 from loopwarden.supervision.runs import Run, indexed
 from loopwarden.trajectory.edits import Edit
@@ -17,7 +17,6 @@ BALANCES = "SELECT id, body FROM accounts WHERE id IN (SELECT value FROM json_ea
 
 RUNS_PRUNED_AT_ONCE = 50
 ROWS_PRUNED_AT_ONCE = 1_000
-DAY_S = 86_400
 
 _SAVE_RUN = """
     INSERT INTO runs (id, owner, tip, mark, length, updated, body) VALUES (?, ?, ?, ?, ?, ?, ?)

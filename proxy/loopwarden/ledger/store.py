@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import ClassVar
 
@@ -19,6 +20,8 @@ from loopwarden.trajectory.usage import Spend
 
 FORMAT = 1
 """Raise this, and add a migration, when a released ledger would no longer be read rightly."""
+
+DAY_S = 86_400
 
 MOST_CANDIDATES = 32
 """Of the runs that share a tip or a mark, only this many of the latest are considered."""
@@ -132,7 +135,12 @@ def link_id(owner: str, name: str) -> str:
 
 def day_account(owner: str, now: float) -> str:
     """What one key spends on one day, in UTC."""
-    return f"{datetime.fromtimestamp(now, UTC):%F}:{owner}"
+    return f"{_date(int(now // DAY_S))}:{owner}"
+
+
+@lru_cache(2)
+def _date(day: int) -> str:
+    return f"{datetime.fromtimestamp(day * DAY_S, UTC):%F}"
 
 
 def too_new(store: str, version: int) -> str:

@@ -31,6 +31,8 @@ def finding_of(watcher: str, settings: WatcherSettings, evidence: Evidence) -> F
 
 def strongest(*findings: Finding | None) -> Finding | None:
     """The verdict: None forwards the request. Of equal findings, the first wins."""
+    if not any(findings):
+        return None
     return max(
         filter(None, findings),
         key=lambda finding: (finding.action.strength, finding.priority),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
@@ -44,7 +44,7 @@ def _footprint(attempt: Attempt) -> int:
 
 class AttemptReader:
     def __init__(self) -> None:
-        self._known: LRUCache[tuple[int, int, int], Attempt] = LRUCache(CACHE_BYTES, _footprint)
+        self._known: FIFOCache[tuple[int, int, int], Attempt] = FIFOCache(CACHE_BYTES, _footprint)
 
     def read(self, call: Call, output: Output | None, key: str) -> Attempt:
         """`key` is the client's API key: it is redacted, and keeps one key's cache from another."""

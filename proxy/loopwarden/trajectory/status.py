@@ -4,6 +4,7 @@ import re
 from enum import StrEnum
 
 EDGE = 500
+_REACH = 56
 
 
 class Status(StrEnum):
@@ -73,11 +74,25 @@ def status_of(text: str) -> Status:
         return Status.STUB
     if not edges.isascii() and _WAITING_IN_OTHER_SCRIPTS.search(edges):
         return Status.WAITING
-    if _CUES.isdisjoint(words):
+    cues = _CUES.intersection(words)
+    if not cues:
         return Status.SILENT
-    if _ENDED.search(edges) and not _FIELD_SAYS_BUSY.search(edges):
+    spans = _around(edges, cues)
+    if _is_in(_ENDED, edges, spans) and not _is_in(_FIELD_SAYS_BUSY, edges, spans):
         return Status.ENDED
-    return Status.WAITING if _WAITING.search(edges) else Status.SILENT
+    return Status.WAITING if _is_in(_WAITING, edges, spans) else Status.SILENT
+
+
+def _around(text: str, cues: frozenset[bytes]) -> list[tuple[int, int]]:
+    """A long text is only searched near the first and the last use of each cue."""
+    if len(text) <= 4 * _REACH:
+        return [(0, len(text))]
+    places = {find(cue.decode()) for cue in cues for find in (text.find, text.rfind)}
+    return [(max(0, place - _REACH // 2), place + _REACH) for place in places]
+
+
+def _is_in(pattern: re.Pattern[str], text: str, spans: list[tuple[int, int]]) -> bool:
+    return any(pattern.search(text, *span) for span in spans)
 
 
 def _is_stub(text: str, words: list[bytes]) -> bool:

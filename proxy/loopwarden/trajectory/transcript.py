@@ -1,7 +1,7 @@
 """The text of a run, for people to read. Supervision needs none of it."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -29,21 +29,19 @@ class Passage(Struct, frozen=True, omit_defaults=True, gc=False):
 
 def passages(
     history: History, messages: Sequence[Message], count: int, limit: int, key: str
-) -> list[Passage | None]:
+) -> Iterator[Passage | None]:
     """For the last `count` entries, each text cut to `limit`. None where `messages` lack it."""
-    found: list[Passage | None] = []
     for index in range(len(history.entries) - count, len(history.entries)):
         entry, place = history.entries[index], history.places[index]
         held = _within(messages, place) if place else []
         if entry.author is None:
-            found.append(_step(held, limit, key))
+            yield _step(held, limit, key)
             continue
         before = history.places[index - 1] if index else None
         start = before.cut if before and place and before.last == place.last else None
         stop = place.cut if place else None
         texts = [one.text[start:stop] for one in held if isinstance(one, Prompt)]
-        found.append(Passage(shortened(texts[0], limit, key)) if texts else None)
-    return found
+        yield Passage(shortened(texts[0], limit, key)) if texts else None
 
 
 def shortened(text: str, limit: int, key: str) -> str:

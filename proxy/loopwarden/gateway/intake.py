@@ -1,0 +1,69 @@
+"""Admits requests and reads their bodies, within limits that keep memory bounded."""
+
+import asyncio
+from collections.abc import Generator
+from typing import TypeVar
+
+from aiohttp import web
+
+from loopwarden.dialects.errors import BadRequest, BodyTooLarge, Overloaded
+from loopwarden.gateway.upstream import BROKEN_BODY
+
+T = TypeVar("T")
+
+LARGEST_BODY = 128 << 20
+"""For a supervised request, after decompression. Other routes are streamed and have no limit."""
+
+MOST_BYTES_IN_FLIGHT = 1 << 30
+"""Of the bodies of all open supervised requests together."""
+
+MOST_OPEN_REQUESTS = 4_096
+"""Upstream connections are not limited, since requests would queue for them unseen."""
+
+
+class Intake:
+    def __init__(self) -> None:
+        self._open: dict[int, int] = {}  # The bytes that each open request holds.
+        self._bytes = 0
+
+    def admit(self, request: web.BaseRequest) -> None:
+        if len(self._open) >= MOST_OPEN_REQUESTS:
+            raise Overloaded(f"{MOST_OPEN_REQUESTS} requests are open already. Try again.")
+        self._open[id(request)] = 0
+        if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def release(self, request: web.BaseRequest) -> None:
+        self._bytes -= self._open.pop(id(request), 0)
+
+    async def read(self, request: web.BaseRequest) -> bytes:
+        _check_size(request.content_length or 0)
+        chunks, name = [], id(request)
+        try:
+            while not request.content.at_eof():
+                chunks.append(chunk := await request.content.readany())
+                self._open[name] += len(chunk)
+                self._bytes += len(chunk)
+                _check_size(self._open[name])
+                if self._bytes > MOST_BYTES_IN_FLIGHT:
+                    limit = MOST_BYTES_IN_FLIGHT >> 20
+                    raise Overloaded(f"{limit} MiB of requests are open already. Try again.")
+        except (web.RequestPayloadError, ConnectionError):
+            raise BadRequest(BROKEN_BODY) from None
+        return b"".join(chunks)
+
+
+async def paced(work: Generator[None, None, T]) -> T:
+    """Runs long work that yields between its slices, and lets other requests go on meanwhile."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        await asyncio.sleep(0)
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_BODY:
+        raise BodyTooLarge(f"The request is larger than {LARGEST_BODY >> 20} MiB.")
