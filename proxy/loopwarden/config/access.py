@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
+from loopwarden.config.urls import check_url
 from loopwarden.watchers.base import Section
 
 ADMIN = "admin"
@@ -25,9 +26,7 @@ def _check_host(host: str) -> str:
 
 
 def _check_public_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be a URL that begins with http:// or https://")
+    parts = urlsplit(check_url(url))
     if parts.username or parts.password or parts.query or parts.fragment:
         raise ValueError("must hold no password, no ?query and no #fragment")
     return url.rstrip("/")

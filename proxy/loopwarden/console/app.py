@@ -27,7 +27,6 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
 }
 
 
@@ -62,3 +61,5 @@ async def _page(request: web.Request) -> web.FileResponse:
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(HEADERS)
+    is_code = request.path.startswith("/static/")
+    response.headers["Cache-Control"] = "no-cache" if is_code else "no-store"

@@ -91,6 +91,7 @@ class HoldRoutes:
         ids = [opened.run.id for opened, _ in found] if ledger.transcripts.limit else []
         tasks = await ledger.attempt(lambda: ledger.store.tasks(ids))
         return [
-            views.hold(opened.run, opened.records, hold) | {"task": tasks.get(opened.run.id, "")}
+            views.hold(opened.run, opened.records, hold, ledger.transcripts)
+            | {"task": tasks.get(opened.run.id, "")}
             for opened, hold in found
         ]

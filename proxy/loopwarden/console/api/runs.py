@@ -92,11 +92,12 @@ class RunRoutes:
         entries, passages = await self._read(opened.run.id)
         run, records = opened.run, opened.records
         changes = steering.in_order(steering.each(records, Adjustment))
-        holds = views.holds(run, records)
+        holds = views.holds(run, records, self._ledger.transcripts)
         return reply(
             {
                 **views.run(run, passages.get(TASK, Passage()).text, opened.spend),
                 "findings": views.findings(records),
+                "repairs": views.repairs(records),
                 "holds": [hold for hold in holds if hold["waits"]],
                 "cards": [hold for hold in holds if not hold["waits"]],
                 "commands": views.commands(run, records),

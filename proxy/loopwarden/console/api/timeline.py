@@ -38,7 +38,8 @@ def timeline(
         entry, passage = entries[position], passages.get(position)
         row = entry_view(position, entry, passage, LONGEST_TEXT)
         row |= {"times": 1, "first": entry.step, "evidence": False}
-        row["nudges"] = nudges.get((entry.step, entry.part), [])
+        # A nudge may quote a result, so it is shown only while the step's own text is.
+        row["nudges"] = nudges.get((entry.step, entry.part), []) if passage else []
         row["edited"] = (entry.step, entry.part) in edited
         rows.append(row)
         if entry.author is Author.PERSON:
@@ -61,7 +62,7 @@ def entry_view(position: int, entry: Entry, passage: Passage | None, limit: int 
     return {
         "at": position + 1,
         "step": entry.step,
-        "author": entry.author.name.lower() if entry.author is not None else "model",
+        "author": entry.author or "model",
         "ours": entry.ours,
         "text": passage.text[:limit],
         "calls": [_call(attempt, shown, limit) for attempt, shown in pairs],

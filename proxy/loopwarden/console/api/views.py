@@ -1,10 +1,12 @@
 """Runs and their records as the API spells them. Times are seconds since the epoch."""
 
+import time
 from typing import Any
 
 import orjson
 from msgspec.structs import asdict
 
+from loopwarden.config.settings import TranscriptSettings
 from loopwarden.supervision import steering
 from loopwarden.supervision.records import (
     Adjustment,
@@ -15,6 +17,7 @@ from loopwarden.supervision.records import (
     Order,
     Preview,
     Recovery,
+    Repair,
 )
 from loopwarden.supervision.runs import Run, State
 from loopwarden.supervision.steering import Records
@@ -40,13 +43,20 @@ def findings(records: Records) -> list[View]:
     ]
 
 
-def hold(run: Run, records: Records, hold: Hold) -> View:
+def repairs(records: Records) -> list[View]:
+    return [asdict(one) for one in _all(records, Repair)]
+
+
+def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> View:
+    """An open hold shows what is needed to decide it. After that, `kept` rules its text."""
     decided = steering.decision_on(records, hold)
     shown = [asdict(call) | {"edited": False} for call in hold.shown]
     for edit in steering.rewrites(records, hold):
         if edit.call < len(shown) and shown[edit.call]["result"] is not None:
             shown[edit.call] |= {"result": edit.text, "edited": True}
     seen = records.get(steering.preview_slot(records, hold))
+    if decided and not (kept.limit and time.time() - hold.time < kept.days * 86_400):
+        shown, seen = [], None
     return {
         **_fields(hold, "id kind watcher reason waits at step time deadline on_timeout"),
         **_fields(hold, "calls last_tools nudge"),
@@ -91,8 +101,8 @@ def adjustments(records: Records) -> list[View]:
     ]
 
 
-def holds(run: Run, records: Records) -> list[View]:
-    return [hold(run, records, one) for one in _all(records, Hold)]
+def holds(run: Run, records: Records, kept: TranscriptSettings) -> list[View]:
+    return [hold(run, records, one, kept) for one in _all(records, Hold)]
 
 
 def _all(records: Records, kind: type[steering.R]) -> list[steering.R]:
