@@ -12,13 +12,14 @@ from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, Unreadable, parse
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
-from loopwarden.trajectory.messages import Message
+from loopwarden.trajectory.messages import SYNTHETIC, Message
 from loopwarden.trajectory.text import fingerprint
 
 CACHED_ENTRIES = 30_000
@@ -33,6 +34,7 @@ MOST_STRIDES = 512
 MOST_LANDMARKS = 8_192
 ENDS_PER_LANDMARK = 8
 
+_SYNTHETIC = f"_{SYNTHETIC}".encode()
 _STAND_IN = secrets.token_hex(8)
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -74,6 +76,7 @@ class Reader:
             parsed, body, history, start = raw, parse(raw), History(), 0
             items = dialect.items(body)
         messages: list[Message] = []
+        has_our_ids = (start > 0 and history.has_our_ids) or _SYNTHETIC in parsed
         if dialect.parent(body) is None:
             while start < len(items):
                 stop = dialect.next_reply(items, start + SLICE) or len(items)
@@ -81,6 +84,7 @@ class Reader:
                 history, start = extend(history, piece, reading), stop
                 if start < len(items) or len(parsed) > LARGE:
                     yield
+            history = replace(history, has_our_ids=has_our_ids)
             if items and not dialect.starts_reply(items[-1:], 0):  # Or that reply may still grow.
                 self._remember(dialect, raw, parsed, scope, len(items), history)
             body[dialect.history_field] = items[-1:]

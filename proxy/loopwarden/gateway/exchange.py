@@ -77,7 +77,14 @@ class Exchange:
     @property
     def vetoes(self) -> int:
         """How many replies to this request have been vetoed, on any try of it."""
-        return sum(isinstance(edit, Veto) and edit.anchor == self.anchor for edit, _ in self.edits)
+        vetoes = (edit for edit, _ in self.edits if isinstance(edit, Veto) and edit.exchange)
+        return sum(veto.anchor == self.anchor for veto in vetoes)
+
+    @property
+    def adds_to_conversation(self) -> bool:
+        """Whether the provider adds every try to one history, so that none can be taken back."""
+        parent = self.dialect.parent(self.body)
+        return bool(parent) and self.dialect.kept_as(self.body, "") == parent
 
     def shadows(self, finding: Finding) -> bool:
         """Whether a finding is only recorded. A person's own command always binds."""
@@ -141,4 +148,4 @@ class Exchange:
 
     @property
     def _may_hold_our_ids(self) -> bool:
-        return _SYNTHETIC in self.raw
+        return self.history.has_our_ids and _SYNTHETIC in self.raw

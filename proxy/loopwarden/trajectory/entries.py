@@ -24,7 +24,7 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """Of the text, with its noise masked."""
     size: int
     lines: bytes = b""
-    """Sorted 32-bit hashes of its distinct lines and fields."""
+    """32-bit hashes of its distinct lines and fields."""
     failure: Failure | None = None
     status: Status = Status.SILENT
     hits: bool = False

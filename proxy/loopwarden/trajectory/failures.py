@@ -33,6 +33,7 @@ _TEXT_FIELDS = ("message", "stderr", "output", "stdout", "text", "detail", "cont
 _EXIT_STATUS = re.compile(
     r"(?:<returncode>|\bexit(?:ed with)?[ _]?(?:code|status)\W{0,3}|\breturn ?code\W{0,3})(-?\d+)"
 )
+_EXIT_CUES = ("exit", "returncode", "return code")
 _ERROR_FLAG = re.compile(r"\bis_?error\W{1,3}true")
 _ERROR_OPENING = re.compile(
     r"(?:call id: \S+\s+|(?:observation|[\w ]{0,24}output):\s*)?\W{0,4}"
@@ -90,11 +91,12 @@ def failure_in(text: str, depth: int = 0) -> str | None:
         return _failure_in_envelope(envelope, depth)
     whole = text if len(text) <= 2 * EDGE else f"{text[:EDGE]}\n{text[-EDGE:]}"
     edges = whole.lower()
-    if ("exit" in edges or "return" in edges) and (status := _EXIT_STATUS.search(edges)):
+    if any(map(edges.__contains__, _EXIT_CUES)) and (status := _EXIT_STATUS.search(edges)):
         return None if set(status[1]) == {"0"} else whole
     if _ERROR_OPENING.match(edges):
         return whole
-    if "error" in edges and (_ERROR_FLAG.search(edges) or _NESTED_ERROR.search(edges)):
+    is_flagged = "error" in edges and "true" in edges and _ERROR_FLAG.search(edges)
+    if is_flagged or ("text=" in edges and _NESTED_ERROR.search(edges)):
         return whole
     return whole if len(text) <= _SHORT_PROSE and _SHELL_PROSE.search(edges) else None
 

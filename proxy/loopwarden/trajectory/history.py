@@ -52,6 +52,8 @@ class History(Struct, frozen=True):
     """The stencil of the latest prompt, and the fingerprint of the text that it answered."""
     native: bool = False
     """Whether the agent has made a real tool call."""
+    has_our_ids: bool = True
+    """False if the request is known to hold no id that we made up."""
 
     @property
     def steps(self) -> int:

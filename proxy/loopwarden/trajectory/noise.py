@@ -15,6 +15,8 @@ from collections.abc import Iterator
 MASKED_AT_EACH_END = 16_384
 """The middle of a longer text is compared as it is, which can only make it look new."""
 
+EDGE = 256
+
 _SHAPE = bytes.maketrans(
     (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()
 )
@@ -67,7 +69,11 @@ _PATTERNS: tuple[tuple[bytes, bytes], ...] = (
 )
 _MASKS = tuple((trigger, re.compile(pattern)) for trigger, pattern in _PATTERNS)
 
-_LONG_HEX = re.compile(rb"xxxxxxxxxxxxxxxxx*+")
+# A log has these on any line. Other kinds describe a whole result, and show at its edges.
+_ANYWHERE = frozenset((b"-00-00", b":00:00", b"00:00:00", b"in 0", b"s)", b"/tmp", b"0x"))
+
+_SHORTEST_HEX = b"x" * 16
+_LONG_HEX = re.compile(_SHORTEST_HEX + b"x*+")
 _MEANINGFUL_HEX = re.compile(rb"cursor|token|next|after|page|offset|sha|hash|commit|digest|etag")
 _LABEL_REACH = 24
 
@@ -91,11 +97,13 @@ def _noise(data: bytes) -> Iterator[tuple[int, int]]:
     shape = data.translate(_SHAPE)
     if b"0" not in shape and b"/tmp" not in shape:
         return
+    edges = shape[:EDGE] + shape[-EDGE:] if len(shape) > 2 * EDGE else shape
     for trigger, pattern in _MASKS:
-        if trigger in shape:
+        if trigger in (shape if trigger in _ANYWHERE else edges):
             for match in pattern.finditer(shape):
                 yield match.span(1)
-    for match in _LONG_HEX.finditer(data.translate(_HEX_SHAPE)):
+    hexes = data.translate(_HEX_SHAPE)
+    for match in _LONG_HEX.finditer(hexes) if _SHORTEST_HEX in hexes else ():
         start, stop = match.span()
         value = shape[start:stop]
         is_random = b"0" in value and value.strip(b"0-")

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from zlib import crc32
 
 from xxhash import xxh3_64_intdigest
@@ -42,11 +42,11 @@ def read_result(text: str, flagged: bool, key: str = "", query: Sequence[str] = 
 
 
 def packed(pieces: Iterable[bytes]) -> bytes:
-    return array("I", sorted(map(crc32, set(pieces)))).tobytes()
+    return array("I", sorted(set(map(crc32, pieces)))).tobytes()
 
 
-def unpacked(hashes: bytes) -> memoryview:
-    return memoryview(hashes).cast("I")
+def unpacked(hashes: bytes) -> Iterator[bytes]:
+    return (hashes[start : start + 4] for start in range(0, len(hashes), 4))
 
 
 def _lines(masked: bytes, query: Sequence[str]) -> bytes:
@@ -56,7 +56,7 @@ def _lines(masked: bytes, query: Sequence[str]) -> bytes:
             masked = masked.replace(phrase, b"", 0 <= masked.find(phrase) <= _HEADING)
         masked = _RANKING.sub(b"", masked)
     pieces = masked.replace(b"\\n", b"\n").translate(_SEPARATORS).split(b"\n")
-    return packed(filter(None, pieces))
+    return array("I", set(map(crc32, filter(None, pieces)))).tobytes()
 
 
 def _failure(text: str, flagged: bool, key: str) -> Failure | None:

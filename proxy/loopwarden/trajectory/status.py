@@ -24,7 +24,7 @@ _BUSY = frozenset(
     b"executing working preparing indexing compiling enqueued awaiting".split()
 )
 _CUES = _BUSY | frozenset(
-    b"false yet ready output again back wait still eta status state phase exited finished "
+    b"false yet ready again back wait still eta status state phase exited finished "
     b"completed bearbeitung cours curso proceso andamento corso".split()
 )
 _WORD_BREAKS = bytes(byte if 97 <= byte <= 122 else 32 for byte in range(256))
@@ -37,7 +37,7 @@ _WAITING = re.compile(
     rf"|(?:\A\W{{0,4}}|\t|  |: ){_BUSY_WORD}(?:\W{{0,4}}(?:\Z|\n)|\t|  | \()"
     r"|\b(?:done|finished|ready|completed?)\W{1,4}false|\brunning\W{1,4}true|\bin[ _]progress"
     r"|\bnot (?:ready|finished|done|completed?) yet|\bnot yet (?:ready|finish|done|compl|avail)"
-    r"|\bno new output|\bcheck (?:back|again) (?:later|in)|\bplease wait|\bwaiting for\b"
+    r"|\bcheck (?:back|again) (?:later|in)|\bplease wait|\bwaiting for\b"
     rf"|(?:(?:status|state|phase)\W{{1,8}}|\bstill (?:being )?){_GOING_ON}|\bstill being\b"
     r"|\beta\W{1,4}\d|\b(?:poll|come|check|ask) (?:back|again)\b|\bnot ready\b|\bawaiting\b"
     r"|\b(?:nothing|no \w{1,20}(?: \w{1,20})?) yet\b|n't (?:finished|completed|started) yet"
@@ -74,6 +74,8 @@ def status_of(text: str) -> Status:
         return Status.STUB
     if not edges.isascii() and _WAITING_IN_OTHER_SCRIPTS.search(edges):
         return Status.WAITING
+    if "no new output" in edges:
+        return Status.ENDED if _ENDED.search(edges) else Status.WAITING
     cues = _CUES.intersection(words)
     if not cues:
         return Status.SILENT

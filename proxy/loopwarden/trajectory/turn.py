@@ -19,8 +19,11 @@ RECEIPT = 256
 GLANCE = 32
 """Arguments of up to this many characters, with so short a result, are only a look around."""
 
-MOST_LINES = 20_000
-"""Past this many, the lines seen so far are forgotten, which can only make results look new."""
+REMEMBERED = 32_768
+"""Bytes of hashes, of lines and of words. Forgetting older ones can only make a result look new.
+
+They are searched as bytes, since a set of them would take twenty times the memory.
+"""
 
 PASSING = (Cause.RATE_LIMIT, Cause.TRANSIENT)
 """Failures that waiting can cure."""
@@ -50,8 +53,8 @@ class Turn:
         self._calls: set[int] = set()
         self._results: dict[int, int] = {}
         self._errors: set[int] = set()
-        self._lines: set[int] = set()
-        self._words: dict[int, set[int]] = {}
+        self._lines = bytearray()
+        self._words: dict[int, bytes] = {}
         self._speeches: set[int] = set()
         self._paused = self._progressed = self._unseen = -1  # Each is the number of a step.
 
@@ -118,8 +121,9 @@ class Turn:
         """Of an attempt that has not been made, with this result, before."""
         if attempt.pause and not result.failure and result.size <= ACKNOWLEDGEMENT:
             return Novelty.WAITING
-        words, known_words = set(unpacked(attempt.words)), self._words.get(attempt.target, set())
-        asks_anew = not words or not words <= known_words
+        words, known_words = list(unpacked(attempt.words)), self._words.get(attempt.target, b"")
+        shared = sum(word in known_words for word in words) if known_words else 0
+        asks_anew = not words or shared < len(words)
         if result.failure and attempt.error in self._errors:
             if self._is_waiting(attempt, result, paused=self._paused >= number - 1):
                 return Novelty.WAITING
@@ -130,7 +134,7 @@ class Turn:
         is_known = result.fingerprint in self._results
         if result.size > ACKNOWLEDGEMENT and (is_known or self._has_read(result)):
             is_receipt = asks_anew and result.size <= RECEIPT
-            is_alike = len(words & known_words) * 2 >= len(words) > 0 and not is_receipt
+            is_alike = shared * 2 >= len(words) > 0 and not is_receipt
             if (is_alike or (result.hits and known_words)) and attempt.call not in self._calls:
                 return Novelty.REWORDED
             if not is_known and attempt.call not in self._calls:
@@ -142,7 +146,7 @@ class Turn:
         return Novelty.SLIGHT if result.failure or tells_little else Novelty.NEW
 
     def _has_read(self, result: Result) -> bool:
-        return bool(result.lines) and self._lines.issuperset(unpacked(result.lines))
+        return bool(result.lines) and all(line in self._lines for line in unpacked(result.lines))
 
     def _remember(self, number: int, seen: Seen) -> None:
         attempt, result = seen.attempt, seen.attempt.result
@@ -152,10 +156,13 @@ class Turn:
         self._calls.add(attempt.call)
         self._results[result.fingerprint] = number
         self._errors.add(attempt.error)
-        self._words.setdefault(attempt.target, set()).update(unpacked(attempt.words))
-        if len(self._lines) > MOST_LINES:
-            self._lines.clear()
-        self._lines.update(unpacked(result.lines))
+        if known_words := self._words.get(attempt.target):
+            new_words = (word for word in unpacked(attempt.words) if word not in known_words)
+            self._words[attempt.target] = (known_words + b"".join(new_words))[-REMEMBERED:]
+        else:
+            self._words[attempt.target] = attempt.words
+        self._lines += result.lines
+        del self._lines[:-REMEMBERED]
 
 
 def _pair(attempt: Attempt) -> tuple[int, int]:

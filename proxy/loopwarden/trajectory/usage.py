@@ -40,7 +40,7 @@ class Spend(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.input + self.output
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(*map(add, astuple(self), astuple(other)))
+        return other if self is NOTHING else Spend(*map(add, astuple(self), astuple(other)))
 
     def __sub__(self, other: "Spend") -> "Spend":
         return Spend(*map(sub, astuple(self), astuple(other)))
