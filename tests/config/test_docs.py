@@ -9,7 +9,9 @@ from ruamel.yaml import YAML
 from docs.generate import DOCS, editors_schema, generated, metrics_table, settings_tables
 from loopwarden.config.loading import load
 from loopwarden.telemetry.metrics import Metrics
-from loopwarden.watchers.table import WATCHERS
+from loopwarden.trajectory.entries import Attempt
+from loopwarden.trajectory.steps import Step
+from loopwarden.watchers.table import INFORMED, WATCHERS
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 EXAMPLES = [
@@ -26,7 +28,10 @@ def test_generated_files_are_current():
 
 
 def test_every_watcher_and_metric_is_listed():
-    assert set(re.findall(r"### `policies.NAME.watchers.(\w+)`", settings_tables())) == {*WATCHERS}
+    assert set(re.findall(r"### `policies.NAME.watchers.(\w+)`", settings_tables())) == {
+        *WATCHERS,
+        *INFORMED,
+    }
     exported = {one.name for one in Metrics().registry.collect() if "loopwarden" in one.name}
     assert set(re.findall(r"^\| `(\w+?)(?:_total)?`", metrics_table(), re.MULTILINE)) == exported
 
@@ -43,3 +48,25 @@ def test_the_schema_refuses_a_misspelt_setting():
         jsonschema.validate(
             {"policies": {"a": {"watchers": {"repeat": {"time": 3}}}}}, editors_schema()
         )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_architecture_names_real_files():
+    named = re.findall(r"`(\w+/\w+\.py)`", (DOCS / "architecture.md").read_text("utf-8"))
+    assert named
+    assert [name for name in named if not (DOCS.parent / "proxy/loopwarden" / name).exists()] == []
+
+
+def test_the_example_watcher_works():
+    page = (DOCS / "architecture.md").read_text("utf-8")
+    example = {"__name__": __name__}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], example)
+    watcher = example["Flood"](example["FloodSettings"](calls=3))
+    few, many = (Step(1, (), True, attempts=(Attempt("read", 1, 1),) * n) for n in (2, 3))
+    assert watcher.see(few) is None
+    assert watcher.see(many).sentence() == "One reply made 3 calls."
