@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test score demo bench lint docs test-install test-clients install constraints
+.PHONY: run test score demo bench lint docs test-browser screenshots test-install test-replicas test-deploy test-clients install constraints
 
 # Options go in ARGS, as in `make run ARGS="--shadow"`.
 run: $(READY)
@@ -33,9 +33,25 @@ lint: $(READY)
 docs: $(READY)
 	$(BIN)/python -m docs.generate
 
+# Drives the console in chromium, or in the browser that CHROMIUM names.
+test-browser: $(READY)
+	$(BIN)/pytest tests/browser/test_*.py $(ARGS)
+
+# Pictures of every page go to build/screenshots, and the largest pages are timed.
+screenshots: $(READY)
+	$(BIN)/pytest -q -s tests/browser/tour.py
+
 # Installs a wheel, and the last commit by its git URL, each in a fresh environment.
 test-install: $(READY)
 	$(BIN)/pytest tests/packaging/test_install.py $(ARGS)
+
+# Both ledgers' contract, and replicas on a real redis-server, which must be on PATH.
+test-replicas: $(READY)
+	$(BIN)/pytest tests/replicas/test_*.py $(ARGS)
+
+# Validates deploy/. Needs docker-compose, kustomize, kubernetes-validate and systemd-analyze.
+test-deploy: $(READY)
+	$(BIN)/pytest tests/deploy/test_*.py $(ARGS)
 
 # Runs real agent frameworks through the proxy. They get an environment of their own.
 CLIENTS := .venv-clients

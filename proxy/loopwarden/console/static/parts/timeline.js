@@ -7,9 +7,11 @@ import { act, set, state, toggle } from "../state.js";
 import { eventRow, eventsOf } from "./events.js";
 import { familiesOf, isStep, itemsOf } from "./folding.js";
 import { shownCall } from "./inspector.js";
+import { why } from "./opinions.js";
 
 const HUES = 4;
-const PAGE = 150;
+const AT_FIRST = 30;
+const MORE = 250;
 const MOST_CELLS = 240;
 const AUTHORS = { person: "Person", framework: "Framework", compaction: "Summary", tool: "Tool" };
 
@@ -19,14 +21,14 @@ export function timeline(run) {
     isStep(entry) && families.has(entry.first) ? families.get(entry.first) % HUES : null;
   const events = eventsOf(run);
   const items = itemsOf(run.timeline, events, families);
-  const hidden = Math.min(state.local.get("from") ?? Infinity, Math.max(0, items.length - PAGE));
+  const hidden = Math.min(state.local.get("from") ?? Infinity, Math.max(0, items.length - AT_FIRST));
   state.local.set("from", hidden); // What is on the page stays there as the run grows.
   const row = ({ entries, event, told, key }) => {
     if (event) return eventRow(event, key);
     if (told) return toldRow(told, key);
     return entries.length > 1 ? fold(run, entries, hue) : entryRow(run, entries[0], hue);
   };
-  const earlier = () => set("from", Math.max(0, hidden - 4 * PAGE));
+  const earlier = () => set("from", Math.max(0, hidden - MORE));
   return [
     strip(run.timeline.filter(isStep), events, hue),
     hidden > 0 && h("button.earlier", { onclick: earlier }, `Show earlier (${hidden} more)`),
@@ -117,6 +119,7 @@ function entryRow(run, entry, hue) {
       ),
     ),
     open && inside(state.local.get(`whole ${entry.at}`) ?? entry),
+    open && why(run, entry),
   );
 }
 
