@@ -1,8 +1,10 @@
 """JSON bodies, to and from bytes."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import orjson
 
 Json = dict[str, Any]
@@ -10,6 +12,10 @@ Json = dict[str, Any]
 
 class Unreadable(ValueError):
     """A body is not what its route calls for. The message quotes none of it."""
+
+
+class _Float(float):
+    """orjson would write NaN as null. It refuses a subclass, which leaves the job to `json`."""
 
 
 def parse(raw: bytes) -> Json:
@@ -22,8 +28,10 @@ def parse(raw: bytes) -> Json:
 
 
 def parse_exactly(raw: bytes) -> Json:
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return _object(msgspec.json.decode(raw))
     try:
-        body = json.loads(raw)
+        body = json.loads(raw, parse_float=_Float, parse_constant=_Float)
     except RecursionError:
         raise Unreadable("the body is nested too deeply") from None
     except ValueError:
@@ -33,16 +41,10 @@ def parse_exactly(raw: bytes) -> Json:
 
 def dump(value: object) -> bytes:
     """Keeps the order of keys, and every value that `parse_exactly` can give."""
+    with suppress(orjson.JSONEncodeError):
+        return orjson.dumps(value)
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return text.encode("utf-8", "backslashreplace")
-
-
-def dump_quickly(value: object) -> bytes:
-    """For hashing, where NaN may as well be null."""
-    try:
-        return orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        return dump(value)
 
 
 def as_object(value: object) -> Json:
