@@ -46,4 +46,4 @@ async def test_spend_is_shown_for_runs_families_keys_and_groups(proxy, page):
     today = page.get_by_role("region", name="Today").get_by_role("row").last
     await expect(today).to_contain_text("estimatedunpriced≥ $0.52$0.02 for 900 tokens")
     control = page.get_by_role("row").filter(has_text="ci: Control").get_by_role("cell")
-    await expect(control).to_contain_text(["3", "1 (33%)", "0 (0%)"])
+    await expect(control).to_have_text(["3", "1 (33%)", "1 (100%)", "214", "$0.20"])

@@ -8,6 +8,7 @@ import * as home from "./pages/home.js";
 import * as policies from "./pages/policies.js";
 import * as run from "./pages/run.js";
 import * as runs from "./pages/runs.js";
+import * as spend from "./pages/spend.js";
 import { frame } from "./parts/frame.js";
 import { signInForm } from "./parts/sign-in.js";
 import { notify, state } from "./state.js";
@@ -17,6 +18,7 @@ const PAGES = [
   [/^\/runs\/([\w-]+)$/, run],
   [/^\/holds\/([\w-]+)$/, hold],
   [/^\/runs$/, runs],
+  [/^\/spend$/, spend],
   [/^\/policies$/, policies],
   [/^/, home],
 ];

@@ -25,12 +25,12 @@ const share = (part, all) => (all ? `${whole(part)} (${Math.round((100 * part) /
 function keyRow({ key, spend }) {
   return [
     h("a", { href: `#/runs?${new URLSearchParams({ key })}` }, key),
+    cost(spend),
+    reviewerCost(spend) || "–",
     whole(spend.requests),
     whole(spend.tool_calls),
     compact(spend.tokens),
     compact(spend.cached),
-    cost(spend),
-    reviewerCost(spend) || "–",
   ];
 }
 
@@ -54,7 +54,7 @@ export function view({ today, groups }) {
       h("p.faint", null, "Since midnight UTC. The reviewer's cost is not part of the agents'."),
       today.length
         ? figures(
-            ["Key", "Requests", "Tool calls", "Tokens", "Cached", "Cost", "Reviewer"],
+            ["Key", "Cost", "Reviewer", "Requests", "Tool calls", "Tokens", "Cached"],
             today.map(keyRow),
           )
         : h("p.calm", null, "Nothing has been spent today."),

@@ -8,6 +8,7 @@ import { act, state } from "../state.js";
 const MENU = [
   ["home", "#/", "Needs you"],
   ["runs", "#/runs", "Runs"],
+  ["spend", "#/spend", "Spend"],
   ["policies", "#/policies", "Policies"],
 ];
 

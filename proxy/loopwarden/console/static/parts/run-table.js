@@ -1,5 +1,6 @@
 import { h } from "../dom.js";
 import { ago, badge, compact, taskOf } from "../format.js";
+import { cost } from "./spend.js";
 
 // Each is a heading, a class and a cell.
 const COLUMNS = [
@@ -9,6 +10,7 @@ const COLUMNS = [
   ["Findings", "watchers", (run) => run.watchers.map((name) => h("code.tool", null, name))],
   ["Steps", "number steps", (run) => run.steps.toLocaleString("en")],
   ["Tokens", "number tokens", (run) => compact(run.tokens)],
+  ["Cost", "number", (run) => cost(run.spend)],
   ["Started", "number started", (run) => ago(run.started)],
   ["Active", "number", (run) => ago(run.updated)],
 ];
