@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from loopwarden.config.problems import ConfigError
 from loopwarden.config.reloading import follow
 from loopwarden.config.settings import Settings
 from loopwarden.console import app, probes
+from loopwarden.console.api.opinions import OpinionRoutes
 from loopwarden.console.tokens import new_token
 from loopwarden.gateway.pipeline import Gateway
 from loopwarden.gateway.prices import load_price_list
@@ -26,11 +28,15 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.sqlite import SqliteStore
 from loopwarden.ledger.store import Store
 from loopwarden.telemetry.logs import Lapses, log
-from loopwarden.telemetry.metrics import Metrics
+from loopwarden.telemetry.metrics import Lapse, Metrics
+from loopwarden.watchers.table import INSTALLED
 from loopwarden.webhooks.courier import Courier
 
 DRAIN_S = 30.0
 """How long open requests may take to finish once the process is told to stop."""
+
+UNREAD_S = 300.0
+"""How long a client may leave a reply unread. The kernel then closes its connection."""
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -57,6 +63,8 @@ class Service:
         settings = load_to_serve(options.config, options.overrides)
         self.metrics = Metrics()
         lapses = Lapses(self.metrics)
+        for fault in INSTALLED.faults:
+            lapses.report(Lapse.PLUGIN, fault)
         self.ledger = Ledger(_store(options.store), self.metrics, lapses)
         self.ledger.settings = settings
         self.gateway = Gateway(
@@ -115,6 +123,7 @@ async def running(options: Options) -> AsyncIterator[Service]:
                 service.metrics, lambda: service.ready, service.gateway.journal.census.take
             ),
         )
+        console.add_routes(OpinionRoutes(service.ledger, service.gateway.reviewer).routes())
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
         service.courier.console_url = str(service.admin_url)
         service.url = await listen(stack, service.gateway.handle, options.host, options.port)
@@ -176,12 +185,17 @@ async def listen(
         runner = web.AppRunner(served, shutdown_timeout=patience, **settings)
     else:
         runner = web.ServerRunner(web.Server(served, **settings), shutdown_timeout=patience)
+    loop = asyncio.get_running_loop()
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
     try:
-        await web.TCPSite(runner, host, port, backlog=2048).start()
+        assert runner.server is not None
+        listener = await loop.create_server(runner.server, host, port, backlog=2048)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise CannotStart(f"Cannot listen on {host}:{port}: {cause}.") from None
+    stack.callback(listener.close)
+    for one in listener.sockets if hasattr(socket, "TCP_USER_TIMEOUT") else ():
+        one.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(UNREAD_S * 1_000))
     reachable = "127.0.0.1" if host in ("0.0.0.0", "::", "") else host
-    return URL.build(scheme="http", host=reachable, port=runner.addresses[0][1])
+    return URL.build(scheme="http", host=reachable, port=listener.sockets[0].getsockname()[1])

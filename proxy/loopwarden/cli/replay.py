@@ -10,7 +10,7 @@ from typing import Annotated, cast
 
 import typer
 
-from loopwarden.cli.support import OptionalConfigFile, fail, failing_on
+from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, warn_of_plugins
 from loopwarden.config.loading import load
 from loopwarden.config.problems import ConfigError, unknown
 from loopwarden.config.settings import DEFAULT
@@ -33,6 +33,7 @@ def replay(
     as_json: Annotated[bool, typer.Option("--json", help="Print one line for each run.")] = False,
 ) -> None:
     """Show what a policy would have done to recorded runs."""
+    warn_of_plugins()
     with failing_on(ConfigError):
         policies = load(config).policies
     if policy not in policies:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli.support import ConfigFile, fail, failing_on
+from loopwarden.cli.support import ConfigFile, fail, failing_on, warn_of_plugins
 from loopwarden.config import keys as key_file
 from loopwarden.config.loading import load, missing_here, read_document
 from loopwarden.config.problems import ConfigError
@@ -19,6 +19,7 @@ KeyName = Annotated[str, typer.Argument(help="Stands for the key in metrics and 
 
 def check(config: ConfigFile) -> None:
     """Check a configuration file."""
+    warn_of_plugins()
     with failing_on(ConfigError):
         settings = load(config)
         if missing := list(missing_here(settings)):

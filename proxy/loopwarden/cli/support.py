@@ -9,6 +9,8 @@ from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
+from loopwarden.watchers.table import INSTALLED
+
 T = TypeVar("T")
 
 _CONFIG = typer.Option(envvar="LOOPWARDEN_CONFIG", metavar="FILE", help="The YAML settings.")
@@ -29,6 +31,11 @@ def is_bare(context: typer.Context) -> bool:
     if any(source and source.name == "COMMANDLINE" for source in sources):
         fail(f"Put the options after `{context.invoked_subcommand}`.")
     return False
+
+
+def warn_of_plugins() -> None:
+    for fault in INSTALLED.faults:
+        print(fault, file=sys.stderr)
 
 
 @contextmanager

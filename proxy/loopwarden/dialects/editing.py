@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, dump, parse_exactly
-from loopwarden.trajectory.edits import Edit, Nudge, Rewrite, Veto
+from loopwarden.dialects.mending import mend
+from loopwarden.trajectory.edits import Edit, Mend, Nudge, Rewrite, Veto
 from loopwarden.trajectory.history import Place
 
 Placed = tuple[Edit, Place]
@@ -19,13 +20,31 @@ def apply_edits(dialect: Dialect, body: Json, edits: Sequence[Placed]) -> Json:
             dialect.replace_result(items, place, edit.call, edit.text)
         elif isinstance(edit, Veto):
             dialect.unsay(items, place.last + 1, unpack_items(edit.shown))
+    ordered = _mended(dialect, items, ordered)
     # From the end backward, so that each place still means what it did.
     for edit, place in reversed(ordered):
         if isinstance(edit, Nudge):
             dialect.nudge(items, place, edit.text, edit.placement)
-        elif isinstance(edit, Veto):
+        elif isinstance(edit, Veto) and edit.exchange:
             items[place.last + 1 : place.last + 1] = unpack_items(edit.exchange)
     return {**body, dialect.history_field: [item for item in items if item is not None]}
+
+
+def _mended(dialect: Dialect, items: Items, edits: list[Placed]) -> list[Placed]:
+    """Mends `items` before anything is put after a step. Returns the edits in their new places."""
+    growth: dict[int, int] = {}
+    for edit, place in reversed(edits):
+        if isinstance(edit, Mend) and edit.dialect == dialect.name:
+            added = growth.get(place.last, 0)
+            now, results = Place(place.first, place.last + added), unpack_items(edit.results)
+            growth[place.last] = added + mend(dialect, items, now, results, edit.orphans)
+
+    def moved(place: Place) -> Place:
+        first = place.first + sum(added for last, added in growth.items() if last < place.first)
+        last = place.last + sum(added for last, added in growth.items() if last <= place.last)
+        return Place(first, last, place.cut)
+
+    return [(edit, moved(place)) for edit, place in edits] if growth else edits
 
 
 def pack_items(items: Items) -> bytes:

@@ -11,14 +11,19 @@ from loopwarden.gateway.outlet import Outlet
 from loopwarden.gateway.placing import Placer
 from loopwarden.gateway.proposals import HoldBack, Proposal, receive
 from loopwarden.gateway.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.repairs import Repairs
+from loopwarden.gateway.retries import send_patiently
 from loopwarden.gateway.upstream import Answer
 
 
 class Asker:
-    def __init__(self, placer: Placer, journal: Journal, accountant: Accountant) -> None:
+    def __init__(
+        self, placer: Placer, journal: Journal, accountant: Accountant, repairs: Repairs
+    ) -> None:
         self._placer = placer
         self._journal = journal
         self._accountant = accountant
+        self._repairs = repairs
 
     async def relay(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
         """Passes the reply on as bytes, without decoding it."""
@@ -50,7 +55,7 @@ class Asker:
     async def ask(
         self, exchange: Exchange, outlet: Outlet, body: bytes, hold: HoldBack
     ) -> Proposal:
-        with await self._send(exchange, body) as answer:
+        with await self._send(exchange, body, outlet.has_begun) as answer:
             proposal = Proposal.of(answer)
             try:
                 await receive(exchange, proposal, answer, outlet, hold)
@@ -72,8 +77,11 @@ class Asker:
         if proposal.complete and replies and not any(said.calls for said in replies):
             self._journal.answered(exchange)
 
-    async def _send(self, exchange: Exchange, body: bytes) -> Answer:
-        answer = await exchange.caller.upstream.send(exchange.request, body)
+    async def _send(self, exchange: Exchange, body: bytes, has_begun: bool = False) -> Answer:
+        if exchange.policy.repairing.retries and not has_begun:
+            answer = await send_patiently(exchange, body, self._repairs)
+        else:
+            answer = await exchange.caller.upstream.send(exchange.request, body)
         if answer.ok:
             try:
                 await self._placer.accept(exchange)

@@ -8,9 +8,10 @@ from loopwarden.ledger.store import StoreError
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import nudge_for
 from loopwarden.telemetry.metrics import Metrics
-from loopwarden.trajectory.edits import Edit, Nudge, Placement, Veto, locate
+from loopwarden.trajectory.edits import Edit, Mend, Nudge, Placement, Veto, locate
 from loopwarden.trajectory.messages import signed
 from loopwarden.trajectory.text import storable
+from loopwarden.watchers.reviewer import SECOND_OPINION
 
 
 class Editor:
@@ -31,7 +32,7 @@ class Editor:
         located = locate(edits.values(), exchange.history, exchange.position.trimmed)
         exchange.edits = []
         for slot, (edit, entry, place) in zip(edits, located, strict=True):
-            if place and place.last >= 0:
+            if place and (place.last >= 0 or isinstance(edit, Mend)):
                 exchange.edits.append((edit, place))
             elif entry is None and exchange.is_step and slot not in opened.dropped:
                 opened.dropped.add(slot)
@@ -50,7 +51,10 @@ class Editor:
     ) -> bool:
         """Each source nudges once at an entry. A nudge that could not be put back is not sent."""
         anchor, text = exchange.anchor, signed(storable(text, exchange.caller.key))
-        nudge = Nudge(anchor, text, placement or exchange.placement)
+        placement = placement or exchange.placement
+        if placement is Placement.DEVELOPER and SECOND_OPINION in text:  # As from a hold's card.
+            placement = Placement.USER
+        nudge = Nudge(anchor, text, placement)
         with suppress(StoreError):
             await self._ledger.record(
                 exchange.position.opened, f"nudge:{anchor.link:x}:{source}", nudge

@@ -6,6 +6,7 @@ from loopwarden.dialects.bodies import as_object, as_text
 from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamRefused, UpstreamUnreachable
 from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.chaining import Chaining
+from loopwarden.gateway.cut_offs import CutOffs
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.guard import Guard
 from loopwarden.gateway.halts import Halter
@@ -22,13 +23,20 @@ LONGEST_UPSTREAM_ERROR = 1_000
 
 class Forwarder:
     def __init__(
-        self, asker: Asker, pauses: Pauses, guard: Guard, halter: Halter, chaining: Chaining
+        self,
+        asker: Asker,
+        pauses: Pauses,
+        guard: Guard,
+        halter: Halter,
+        chaining: Chaining,
+        cut_offs: CutOffs,
     ) -> None:
         self._asker = asker
         self._pauses = pauses
         self._guard = guard
         self._halter = halter
         self._chaining = chaining
+        self._cut_offs = cut_offs
 
     async def answer(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
         if _needs_nothing(exchange):
@@ -50,11 +58,12 @@ class Forwarder:
             raise Unchecked("The calls of a background response cannot be checked.")
         ready = await self._pauses.before_asking(exchange, outlet)
         body = exchange.outgoing() if exchange.action is Action.ASK else body
-        can_veto = exchange.policy.can_veto
-        hold = HoldBack.CALLS if exchange.enforced and can_veto else HoldBack.ENDING
+        can_veto, reads_calls = exchange.policy.can_veto, exchange.policy.reads_calls
+        hold = HoldBack.CALLS if exchange.enforced and reads_calls else HoldBack.ENDING
         while exchange.action is not Action.HALT:
-            ready = ready or self._pauses.awaiting_approval(exchange, exchange.vetoes)
-            proposal, ready = ready or await self._asker.ask(exchange, outlet, body, hold), None
+            if not ready and (ready := self._pauses.awaiting_approval(exchange, exchange.vetoes)):
+                ready.hooked = True
+            proposal, ready = ready or await self._cut_offs.ask(exchange, outlet, body, hold), None
             if not proposal.ok:
                 return await _pass_error(exchange, outlet, proposal)
             if not can_veto or await self._guard.passes(exchange, outlet, proposal):
@@ -72,7 +81,7 @@ def _needs_nothing(exchange: Exchange) -> bool:
     records = exchange.position.opened.records
     return not (
         exchange.action in (Action.ASK, Action.HALT)
-        or exchange.policy.can_veto
+        or exchange.policy.reads_calls
         or exchange.dialect.kept_as(exchange.body, "any")
         or (records and holds_at(records, exchange.at))
     )

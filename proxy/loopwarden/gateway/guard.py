@@ -8,6 +8,7 @@ from loopwarden.dialects.editing import pack_items
 from loopwarden.dialects.errors import Unchecked
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.hooks import Hooks, Objection
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.outlet import Outlet
@@ -15,7 +16,6 @@ from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.proposals import Proposal
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
-from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.vetoes import Insisted, vet
 from loopwarden.supervision.wording import render
 from loopwarden.trajectory.edits import Veto
@@ -24,16 +24,16 @@ from loopwarden.watchers.base import Action
 
 NOT_RUN = signed("This call was not run, because another in the same reply was refused.")
 
-Objection = tuple[int, list[Finding | None]]
-"""The index of one of a reply's choices, and a finding or None for each of its calls."""
-
 
 class Guard:
-    def __init__(self, ledger: Ledger, journal: Journal, judge: Judge, pauses: Pauses) -> None:
+    def __init__(
+        self, ledger: Ledger, journal: Journal, judge: Judge, pauses: Pauses, hooks: Hooks
+    ) -> None:
         self._ledger = ledger
         self._journal = journal
         self._judge = judge
         self._pauses = pauses
+        self._hooks = hooks
 
     async def passes(self, exchange: Exchange, outlet: Outlet, proposal: Proposal) -> bool:
         """If not, the exchange is ready to ask the model again, or has been halted.
@@ -42,7 +42,12 @@ class Guard:
         """
         if not proposal.readable and exchange.is_bound_by_tool_rules:
             raise Unchecked("The upstream's reply cannot be read, so its calls cannot be checked.")
-        objection = self._objection(exchange, proposal)
+        objection, original = self._objection(exchange, proposal), proposal
+        if objection is None and exchange.policy.hooking and not proposal.hooked:
+            original = replace(proposal)  # After a veto, the model sees what it really said.
+            objection = self._hooks.consult(exchange, proposal)
+            if proposal.reply is not original.reply:
+                objection = self._objection(exchange, proposal)
         if objection is None:
             refusal = await self._pauses.before_calling(exchange, outlet, proposal, exchange.vetoes)
             if refusal is None:
@@ -52,7 +57,7 @@ class Guard:
             objection = choice, [refusal] * len(replies[choice].calls)
         finding = next(filter(None, objection[1]))
         self._journal.intervened(exchange, finding, exchange.vetoes)
-        await self._veto(exchange, proposal, objection)
+        await self._veto(exchange, original, objection)
         if exchange.action is not Action.HALT:
             exchange.finding, exchange.action = finding, Action.VETO
             if exchange.vetoes > exchange.policy.veto_retries:

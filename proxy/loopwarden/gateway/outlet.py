@@ -48,6 +48,11 @@ class Outlet:
         self._padded: web.StreamResponse | None = None
         self._wrote = time.monotonic()
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether the client has had a byte."""
+        return self.stream is not None or self._padded is not None
+
     async def open(self, headers: CIMultiDict[str] | None = None) -> web.StreamResponse:
         if self._padded is not None:
             raise ConnectionError("a stream cannot follow the start of a JSON body")

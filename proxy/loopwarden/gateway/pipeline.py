@@ -19,11 +19,13 @@ from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.callers import Caller, Directory
 from loopwarden.gateway.chaining import Chaining
+from loopwarden.gateway.cut_offs import CutOffs
 from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.forwarding import Forwarder
 from loopwarden.gateway.guard import Guard
 from loopwarden.gateway.halts import Halter
 from loopwarden.gateway.holds import Holder
+from loopwarden.gateway.hooks import Hooks
 from loopwarden.gateway.intake import Intake
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
@@ -34,6 +36,7 @@ from loopwarden.gateway.passage import Passage, pass_through
 from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.placing import Placer
 from loopwarden.gateway.prices import Prices
+from loopwarden.gateway.repairs import Repairs
 from loopwarden.gateway.reviews import Reviews
 from loopwarden.gateway.series import declare
 from loopwarden.gateway.upstream import Upstreams
@@ -67,14 +70,16 @@ class Gateway:
         self._placer = Placer(ledger, chaining)
         self._holder = Holder(ledger, journal, metrics)
         self._judge = Judge(ledger, editor, self._holder, journal, lapses)
-        asker = Asker(self._placer, journal, self.accountant)
+        self._repairs = repairs = Repairs(ledger, editor, metrics)
+        asker = Asker(self._placer, journal, self.accountant, repairs)
         self._judge.advisers.append(Limits(ledger, self.accountant))
         self.reviewer = Reviewer(ledger, metrics, self.accountant.cost)
         self.reviews = Reviews(ledger, self.reviewer, lapses)
         self._judge.advisers.append(self.reviews)
         pauses = Pauses(ledger, journal, self._holder, self._judge, editor, asker)
-        guard, halter = Guard(ledger, journal, self._judge, pauses), Halter(ledger, asker, chaining)
-        self._forwarder = Forwarder(asker, pauses, guard, halter, chaining)
+        guard = Guard(ledger, journal, self._judge, pauses, Hooks(journal, repairs, lapses))
+        halter, cut_offs = Halter(ledger, asker, chaining), CutOffs(asker, repairs)
+        self._forwarder = Forwarder(asker, pauses, guard, halter, chaining, cut_offs)
         self._passage = Passage(chaining)
         self.configure(settings)
 
@@ -121,6 +126,8 @@ class Gateway:
             exchange = await self._placer.place(request, caller, endpoint, raw)
             await self._lineage.trace(exchange)
             await self._judge.judge(exchange)
+            if exchange.policy.mends:
+                await self._repairs.mend(exchange)
             body = exchange.outgoing()
         except ProxyError:
             raise

@@ -14,6 +14,9 @@ from loopwarden.gateway.outlet import Outlet, with_usage
 from loopwarden.gateway.relay import LARGEST_WHOLE_REPLY, chunks, read_whole
 from loopwarden.gateway.upstream import Answer, end_to_end
 
+MOST_EVENTS = 500_000
+"""Of a stream that is read whole. An empty one takes fifty times its size in memory."""
+
 
 class HoldBack(Enum):
     """From which event on a stream is kept from the client."""
@@ -35,6 +38,8 @@ class Proposal:
     reply: Json = field(default_factory=dict)
     readable: bool = True
     complete: bool = True
+    hooked: bool = False
+    """The hooks have seen it already, on an earlier try of the request."""
 
     @classmethod
     def of(cls, answer: Answer) -> "Proposal":
@@ -131,6 +136,8 @@ async def _receive_events(
         size += len(chunk)
         if size > LARGEST_WHOLE_REPLY:
             raise Unreadable(f"it is larger than {LARGEST_WHOLE_REPLY >> 20} MiB")
+        if len(proposal.events) > MOST_EVENTS:
+            raise Unreadable(f"it has more than {MOST_EVENTS:,} events")
         if passed := take(parser.feed(chunk)):
             await outlet.write(passed)
         elif holding and outlet.stream is not None and not proposal.complete:

@@ -4,10 +4,10 @@ from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.routes import DIALECTS
 from loopwarden.supervision.policy import Mode, Policy
-from loopwarden.supervision.records import PERSON, HoldKind, Outcome
+from loopwarden.supervision.records import PERSON, HoldKind, Outcome, RepairKind
 from loopwarden.supervision.runs import Group
 from loopwarden.supervision.tool_rules import TOOLS
-from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Metrics
+from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Metrics, ReviewResult
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
 
@@ -29,6 +29,8 @@ def declare(metrics: Metrics, settings: Settings) -> None:
     metrics.upstream_errors.declare(upstreams, UPSTREAM_ERRORS)
     metrics.first_byte.declare(upstreams)
     metrics.latency.declare(upstreams)
+    metrics.reviews.declare(keys, ReviewResult)
+    metrics.review_duration.declare(upstreams)
     metrics.overhead.declare(dialects)
 
 
@@ -40,6 +42,9 @@ def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
     }
     if policy.tools.has_rules:
         actions[TOOLS] = {Action.VETO, Action.ASK, Action.HALT}
+    actions |= {name: {Action.VETO, Action.HALT} for name in policy.hooking}
+    rewrites = [RepairKind.REWRITE] if policy.hooking else []
+    metrics.repairs.declare([key], [*policy.repairing.kinds, *rewrites], [policy.mode])
     if policy.breakpoints.is_set:
         actions[HoldKind.BREAKPOINT] = {Action.ASK, Action.HALT}
     for name, possible in actions.items() if policy.mode is not Mode.OFF else ():

@@ -37,13 +37,17 @@ def retuned(before: Policy, after: Policy) -> tuple[str, ...]:
 
 def spelt_out(layer: Layer) -> Layer:
     """Naming a watcher switches it on, and `false` switches it off without losing its settings."""
-    watchers = {
+    hooks = {"hooks": _switched(layer["hooks"])} if layer.get("hooks") else {}
+    return {**layer, "watchers": _switched(layer.get("watchers") or {}), **hooks}
+
+
+def _switched(named: Layer) -> Layer:
+    return {
         name: {"enabled": True, **(value or {})}
         if value is None or isinstance(value, Mapping)
         else {"enabled": value}
-        for name, value in (layer.get("watchers") or {}).items()
+        for name, value in named.items()
     }
-    return {**layer, "watchers": watchers}
 
 
 def merged(base: Layer, over: Layer) -> Layer:

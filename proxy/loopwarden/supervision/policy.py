@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, create_model, field_validator
 
 from loopwarden.supervision.holding import BreakpointSettings, HoldSettings
+from loopwarden.supervision.plugged import WATCHER_FIELDS, Hooks
+from loopwarden.supervision.repairs import RepairSettings
 from loopwarden.supervision.spending import Meters, limits_of
 from loopwarden.supervision.tool_rules import ToolSettings
 from loopwarden.supervision.wording import Wording
 from loopwarden.watchers.base import Action, S, Section, WatcherSettings
 from loopwarden.watchers.budget import BUDGET, BudgetSettings
-from loopwarden.watchers.table import INFORMED, WATCHERS
+from loopwarden.watchers.hooks import HookSettings
+from loopwarden.watchers.table import INFORMED, INSTALLED, WATCHERS
 
 
 class Mode(StrEnum):
@@ -54,7 +57,9 @@ else:
                 watcher.Settings.model_construct(enabled=watcher.on_by_default),
             )
             for name, watcher in WATCHERS.items()
+            if name not in WATCHER_FIELDS
         },
+        **WATCHER_FIELDS,
         **{name: (kind, kind.model_construct(enabled=False)) for name, kind in INFORMED.items()},
     )
 
@@ -81,6 +86,8 @@ class Policy(Section, frozen=True):
     )
     wording: Wording = Field(default_factory=Wording)
     tools: ToolSettings = Field(default_factory=ToolSettings)
+    repairs: RepairSettings = Field(default_factory=RepairSettings)
+    hooks: Hooks = Field(default_factory=Hooks)
     automatic_prompts: tuple[re.Pattern[str], ...] = Field(
         default=(),
         description="Regular expressions for user messages that a framework writes, not a person.",
@@ -100,9 +107,29 @@ class Policy(Section, frozen=True):
         return {name: settings for name, settings in self.watchers if settings.enabled}
 
     @cached_property
+    def hooking(self) -> dict[str, HookSettings]:
+        """The hooks that run, in the order of their names."""
+        hooks = {} if self.mode is Mode.OFF else dict(self.hooks)
+        return {n: hooks[n] for n in sorted(hooks) if hooks[n].enabled and n in INSTALLED.hooks}
+
+    @cached_property
+    def repairing(self) -> RepairSettings:
+        return RepairSettings() if self.mode is Mode.OFF else self.repairs
+
+    @cached_property
+    def mends(self) -> bool:
+        return self.repairing.missing_results or self.repairing.orphan_results
+
+    @cached_property
+    def reads_calls(self) -> bool:
+        """Whether a reply's calls are kept from the client until the reply is over."""
+        return self.can_veto or bool(self.repairing.cut_off_cap)
+
+    @cached_property
     def can_veto(self) -> bool:
         watchers = any(settings.verdict is Action.VETO for settings in self.watching.values())
-        return watchers or (self.tools.has_rules and self.mode is not Mode.OFF)
+        rules = self.tools.has_rules and self.mode is not Mode.OFF
+        return watchers or rules or bool(self.hooking)
 
     @cached_property
     def metered(self) -> Meters:

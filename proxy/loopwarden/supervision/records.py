@@ -5,6 +5,7 @@ what makes asking twice change nothing. `at` is how many entries the run had at 
 """
 
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -162,10 +163,79 @@ class Child(Struct, frozen=True, tag="child"):
     run: str
 
 
+class Standing(StrEnum):
+    OK = "ok"
+    CONCERN = "concern"
+    PROBLEM = "problem"
+
+
+class ReviewAsked(Struct, frozen=True, tag="review_asked"):
+    """Whoever's `claim` holds the slot asks the reviewer, and nobody else does."""
+
+    at: int
+    step: int
+    claim: str
+
+
+class Review(Struct, frozen=True, tag="review", omit_defaults=True):
+    at: int
+    step: int
+    time: float
+    status: Standing | None = None
+    """None if a halt was to be confirmed, and no answer came."""
+    assessment: str = ""
+    guidance: str = ""
+    model: str = ""
+    halt_by: str = ""
+    """The watcher whose halt it was asked to confirm."""
+
+    @property
+    def overrules(self) -> bool:
+        return bool(self.halt_by) and self.status in (Standing.OK, Standing.CONCERN)
+
+    @property
+    def objects(self) -> bool:
+        """Whether it is a finding of its own. A confirmed halt stays its watcher's."""
+        is_problem = self.status is Standing.PROBLEM and not self.halt_by
+        return is_problem or self.status is Standing.CONCERN
+
+
+class Opinion(Struct, frozen=True, tag="opinion", omit_defaults=True):
+    """The reviewer's answer to a person. It changes nothing for the run."""
+
+    kind: Literal["why", "review"]
+    step: int
+    time: float
+    by: str
+    model: str
+    text: str
+    done: str = ""
+    went_wrong: tuple[str, ...] = ()
+    lessons: tuple[str, ...] = ()
+
+
+class RepairKind(StrEnum):
+    MISSING_RESULT = "missing_result"
+    ORPHAN_RESULT = "orphan_result"
+    CUT_OFF = "cut_off"
+    RETRY = "retry"
+    REWRITE = "rewrite"
+
+
+class Repair(Struct, frozen=True, tag="repair"):
+    at: int
+    step: int
+    time: float
+    kind: RepairKind
+    reason: str
+    shadow: bool = False
+
+
 Record = (
     Edit
     | Intervention
     | Recovery
+    | Repair
     | Stop
     | WrapUp
     | Hold
@@ -178,6 +248,9 @@ Record = (
     | Grant
     | Told
     | Child
+    | ReviewAsked
+    | Review
+    | Opinion
 )
 
 

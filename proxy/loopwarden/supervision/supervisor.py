@@ -108,12 +108,14 @@ class Supervisor:
         return strongest(*self._consult(vetoing, lambda watcher: watcher.vet(proposed, copies)))
 
     def _made(self, *, stalls: bool) -> Watchers:
-        watching = self.policy.watching
-        return {
-            name: kind(watching[name])
-            for name, kind in WATCHERS.items()
-            if name in watching and kind.finds_stalls == stalls
-        }
+        watching, made = self.policy.watching, {}
+        for name, kind in WATCHERS.items():
+            if name in watching and kind.finds_stalls == stalls:
+                try:
+                    made[name] = kind(watching[name])
+                except Exception as error:
+                    self._on_crash(name, error)
+        return made
 
     def _begin_turn(self, asked_times: int = 0) -> None:
         tools = self.policy.tools
@@ -135,7 +137,10 @@ class Supervisor:
             self._forgive_stalls()
         for name, watcher in self.limit_watchers.items():
             if approval.watcher in (EVERYTHING, name):
-                (watcher.adjusted if approval.adjusted else watcher.approved)()
+                self._consult(
+                    {name: watcher},
+                    lambda one: (one.adjusted if approval.adjusted else one.approved)(),
+                )
                 standing = self.limits.finding
                 if standing is None or approval.watcher in (EVERYTHING, standing.watcher):
                     self.limits = Lane()

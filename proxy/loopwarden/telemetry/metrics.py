@@ -38,8 +38,21 @@ class Lapse(StrEnum):
 
     BODY = "body"
     WATCHER = "watcher"
+    PLUGIN = "plugin"
     STORE = "store"
+    REVIEWER = "reviewer"
     INTERNAL = "internal"
+
+
+class ReviewResult(StrEnum):
+    OK = "ok"
+    CONCERN = "concern"
+    PROBLEM = "problem"
+    OPINION = "opinion"
+    BUSY = "busy"
+    TIMEOUT = "timeout"
+    FAILED = "failed"
+    UNREADABLE = "unreadable"
 
 
 M = TypeVar("M", Counter, Gauge, Histogram)
@@ -124,6 +137,20 @@ class Metrics:
         self.cost_after_stall = self._counter(
             "cost_after_stall_usd", "Under a control group: dollars after a stall.", "key", "group"
         )
+        self.reviews = self._counter(
+            "reviews",
+            "Questions to the reviewer: `ok`, `concern`, `problem`, an `opinion` for a person, "
+            "or `busy`, `timeout`, `failed`, `unreadable`.",
+            *("key", "result"),
+        )
+        self.review_duration = self._histogram(
+            "review_duration", "Time to the reviewer's answer.", _UPSTREAM_BUCKETS, "upstream"
+        )
+        self.repairs = self._counter(
+            "repairs",
+            "Repairs and hooks' rewrites made, or in shadow mode recorded.",
+            *("key", "kind", "mode"),
+        )
         self.edits_dropped = self._counter(
             "edits_dropped", "Edits whose step has left the history.", "key"
         )
@@ -146,12 +173,19 @@ class Metrics:
         self.overhead = self._histogram(
             "overhead", "Time from a request's body to its verdict.", _OVERHEAD_BUCKETS, "dialect"
         )
+        self.store_time = self._histogram(
+            "store_operation",
+            "Time that a `read` or a `write` of the ledger's store takes, even if it fails.",
+            _OVERHEAD_BUCKETS,
+            "operation",
+        )
         self.open_streams = self._gauge("open_streams", "Replies that are being streamed.")
         self.config_ok = self._gauge("config_ok", "0 while the file's latest edit is refused.")
         self.store_up = self._gauge("store_up", "0 while the ledger's store is failing.")
         self.config_ok.set(1)
         self.store_up.set(1)
         self.failed_open.declare(Lapse)
+        self.store_time.declare(("read", "write"))
         self.reloads.declare(("ok", "error"))
 
     def count_tokens(self, key: str, usage: Usage) -> None:

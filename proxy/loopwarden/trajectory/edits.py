@@ -37,6 +37,7 @@ class Veto(Struct, frozen=True, tag="veto"):
 
     anchor: Anchor
     exchange: bytes
+    """Empty for a reply that was cut off, and asked for again: the model never hears of it."""
     shown: bytes
     """What had already been streamed. The client keeps that as the start of the next reply."""
     dialect: str = ""
@@ -51,7 +52,18 @@ class Rewrite(Struct, frozen=True, tag="rewrite"):
     text: str
 
 
-Edit = Nudge | Veto | Rewrite
+class Mend(Struct, frozen=True, tag="mend"):
+    """What makes a step's calls and results pair up."""
+
+    anchor: Anchor
+    results: bytes
+    """For the calls that have none, in the dialect's JSON."""
+    orphans: dict[str, int]
+    """For each id that has too many results, how many of them stay."""
+    dialect: str
+
+
+Edit = Nudge | Veto | Rewrite | Mend
 
 
 def anchor_of(entry: Entry, trimmed: int) -> Anchor:

@@ -9,9 +9,11 @@ from loopwarden.watchers.context import CONTEXT, ContextSettings
 from loopwarden.watchers.duplicates import Duplicates
 from loopwarden.watchers.error_streak import ErrorStreak
 from loopwarden.watchers.failed_rounds import FailedRounds
+from loopwarden.watchers.installed import discover
 from loopwarden.watchers.monologue import Monologue
 from loopwarden.watchers.no_progress import NoProgress
 from loopwarden.watchers.repeat import Repeat
+from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
 from loopwarden.watchers.sub_agents import SUB_AGENTS, SubAgentSettings
 
 WATCHERS: dict[str, type[Watcher[Any]]] = {
@@ -28,9 +30,13 @@ WATCHERS: dict[str, type[Watcher[Any]]] = {
 INFORMED: dict[str, type[WatcherSettings]] = {
     CONTEXT: ContextSettings,
     SUB_AGENTS: SubAgentSettings,
+    REVIEWER: ReviewerSettings,
 }
 """The watchers that need more than a trajectory. The gateway runs them. All are off at first."""
 
+INSTALLED = discover([*WATCHERS, *INFORMED])
+WATCHERS |= INSTALLED.watchers
+
 
 def finds_stalls(name: str) -> bool:
-    return name in WATCHERS and WATCHERS[name].finds_stalls
+    return name == REVIEWER or (name in WATCHERS and WATCHERS[name].finds_stalls)

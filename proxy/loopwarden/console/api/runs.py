@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator
 from loopwarden.config.settings import Settings
 from loopwarden.console.api import listing, views
 from loopwarden.console.api.holds import LONGEST_MESSAGE
+from loopwarden.console.api.opinions import opinions_of
 from loopwarden.console.api.policies import policy_name
 from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.door import PERSON
@@ -96,6 +97,7 @@ class RunRoutes:
         return reply(
             {
                 **views.run(run, passages.get(TASK, Passage()).text, opened.spend),
+                **opinions_of(self._ledger, self._policy(run.key), records),
                 "findings": views.findings(records),
                 "repairs": views.repairs(records),
                 "holds": [hold for hold in holds if hold["waits"]],

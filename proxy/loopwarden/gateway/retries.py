@@ -1,0 +1,44 @@
+"""Sends a request again after an upstream's transient error."""
+
+import asyncio
+import random
+import time
+from itertools import count
+
+from loopwarden.dialects.errors import UpstreamUnreachable
+from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.repairs import Repairs
+from loopwarden.gateway.upstream import Answer
+from loopwarden.supervision.records import RepairKind
+from loopwarden.supervision.repairs import asked_wait, is_transient
+
+
+async def send_patiently(exchange: Exchange, body: bytes, repairs: Repairs) -> Answer:
+    """Only for a client that has had no byte. The last error reaches it as it came."""
+    tries, first_error = count(), 0.0
+
+    def wait_after(problem: str, asked: float = 0) -> float | None:
+        nonlocal first_error
+        retried, now = next(tries), time.monotonic()
+        first_error = first_error if retried else now
+        wait = exchange.policy.repairing.wait(retried, now - first_error, asked, random.random())
+        if wait is not None:
+            reason = f"{problem} Retry {retried + 1} waits {wait:.2f} s."
+            repairs.record(exchange, RepairKind.RETRY, reason, f"{exchange.at}:{retried}")
+        return wait if exchange.enforced else None
+
+    while True:
+        try:
+            answer = await exchange.caller.upstream.send(exchange.request, body)
+        except UpstreamUnreachable as error:
+            if (wait := wait_after(str(error))) is None:
+                raise
+        else:
+            status, headers = answer.response.status, answer.response.headers
+            if not is_transient(status, headers):
+                return answer
+            problem = f"The upstream answered with status {status}."
+            if (wait := wait_after(problem, asked_wait(headers, time.time()))) is None:
+                return answer
+            answer.response.release()
+        await asyncio.sleep(wait)
