@@ -62,7 +62,8 @@ async def tree_of(ledger: Ledger, run_id: str) -> Tree | None:
 
 async def spent_today(ledger: Ledger) -> dict[str, Spend]:
     """By key's name, since midnight in UTC. Unlisted keys share a name. Raises `StoreError`."""
-    now, names = time.time(), {}
+    now = time.time()
+    names: dict[str, str] = {}
     async for runs in _latest(ledger, since=now - now % _DAY_S):
         names |= {day_account(run.owner, now): run.key for run in runs}
     names |= {day_account(key.sha256, now): key.name for key in ledger.settings.keys}
