@@ -31,7 +31,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
 Message = Annotated[str | None, typer.Option("--message", "-m", help="Your own words.")]
 
 
-def ask(url: str | None, *path: str, query: View | None = None, body: View | None = None) -> View:
+def ask(
+    url: str | None,
+    *path: str,
+    query: View | None = None,
+    body: View | None = None,
+    timeout_s: float = TIMEOUT_S,
+) -> View:
     """Posts if there is a body. Ends the command on any failure."""
     try:
         base = check_base_url(url or LOCAL).rstrip("/")
@@ -44,7 +50,7 @@ def ask(url: str | None, *path: str, query: View | None = None, body: View | Non
         fail("That is not an id.")
     target = "/".join([base, "api", *(quote(os.fsencode(part), safe="") for part in path)])
     given = {name: value for name, value in (query or {}).items() if value is not None}
-    status, raw = run_async(_send(base, target, token, given, body))
+    status, raw = run_async(_send(base, target, token, given, body, timeout_s))
     try:
         answer: View = json.loads(raw)
         if status != 200 or not isinstance(answer, dict):
@@ -55,7 +61,7 @@ def ask(url: str | None, *path: str, query: View | None = None, body: View | Non
 
 
 async def _send(
-    base: str, target: str, token: str, query: View, body: View | None
+    base: str, target: str, token: str, query: View, body: View | None, timeout_s: float
 ) -> tuple[int, bytes]:
     import aiohttp
 
@@ -67,7 +73,7 @@ async def _send(
             json=body,
             headers={"Authorization": f"Bearer {token}"},
             allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
+            timeout=aiohttp.ClientTimeout(total=timeout_s),
         ) as reply:
             return reply.status, await reply.read()
     except (aiohttp.ClientError, OSError) as error:

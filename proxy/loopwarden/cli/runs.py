@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli import showing
+from loopwarden.cli import opinions, showing
 from loopwarden.cli.api import AdminUrl, AsJson, Message, ask
 from loopwarden.cli.support import is_bare
 from loopwarden.supervision.records import Order
@@ -46,6 +46,10 @@ def show(run: RunId, admin_url: AdminUrl = None, as_json: AsJson = False) -> Non
     """Show a run's steps, with its findings and decisions in place."""
     answer = ask(admin_url, "runs", run)
     showing.show(answer, as_json, showing.run_page(answer))
+
+
+runs.command()(opinions.why)
+runs.command()(opinions.review)
 
 
 def _add_command(order: Order, about: str) -> None:

@@ -15,6 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from loopwarden.config import policies
 from loopwarden.config.problems import ConfigError, Problem, problems_of, unknown
+from loopwarden.config.reviewers import bad_reviewers
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
 from loopwarden.supervision.policy import Mode
 
@@ -87,7 +88,7 @@ def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
         settings = Settings.model_validate(sections)
     except ValidationError as error:
         raise ConfigError(path, problems + problems_of(error, Settings), document) from None
-    if problems := problems or list(_bad_keys(settings)):
+    if problems := problems or [*_bad_keys(settings), *bad_reviewers(settings, written)]:
         raise ConfigError(path, problems, document)
     folder = path.parent if path else Path()
     upstreams = {name: _rooted(one, folder) for name, one in settings.upstreams.items()}

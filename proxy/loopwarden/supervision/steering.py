@@ -13,6 +13,7 @@ from loopwarden.supervision.records import (
     Order,
     Outcome,
     Record,
+    Review,
     Stop,
 )
 from loopwarden.trajectory.edits import Rewrite
@@ -121,6 +122,7 @@ def approvals(records: Records) -> list[Approval]:
         for watcher in change.watchers
     ]
     found += [Approval(at, EVERYTHING) for at in resumptions(records)]
+    found += [Approval(one.at, one.halt_by) for one in each(records, Review) if one.overrules]
     for hold in each(records, Hold):
         decision = decision_on(records, hold)
         if hold.waits and decision and decision.outcome in (Outcome.CONTINUE, Outcome.NUDGE):

@@ -24,9 +24,10 @@ export async function get(path) {
   return body;
 }
 
-export async function post(path, body = {}) {
+export async function post(path, body = {}, patience = undefined) {
   const headers = { "Content-Type": "application/json" };
-  return (await call(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  const options = { method: "POST", headers, body: JSON.stringify(body), patience };
+  return (await call(path, options)).json();
 }
 
 export async function signIn(token) {
@@ -39,13 +40,13 @@ export async function signOut() {
   remembered.clear();
 }
 
-async function call(path, { headers, ...options }) {
+async function call(path, { headers, patience = 30_000, ...options }) {
   let response;
   try {
     response = await fetch(`api/${path}`, {
       ...options,
       headers: { ...headers, "X-Loopwarden-Console": "1" },
-      signal: AbortSignal.timeout(30_000),
+      signal: AbortSignal.timeout(patience),
     });
   } catch {
     throw new ApiError(0, "Loopwarden cannot be reached.");

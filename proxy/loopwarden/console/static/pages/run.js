@@ -3,13 +3,18 @@ import { h } from "../dom.js";
 import { ago, badge, compact, facts, heading, taskOf } from "../format.js";
 import { card } from "../parts/card.js";
 import { commands, settings } from "../parts/controls.js";
+import { cost, family, reviewerCost } from "../parts/spend.js";
+import { review } from "../parts/opinions.js";
 import { timeline } from "../parts/timeline.js";
 import { canAct } from "../state.js";
 
 export const title = "Run";
 export const section = "runs";
 
-export const load = ({ id }) => get(`runs/${id}`);
+export async function load({ id }) {
+  const [run, tree] = await Promise.all([get(`runs/${id}`), get(`runs/${id}/tree`)]);
+  return { ...run, tree };
+}
 
 /** A hold that the address names is shown even once it is decided. */
 export function view(run, { id }) {
@@ -25,6 +30,10 @@ export function view(run, { id }) {
       ["Policy", [h("a", { href: "#/policies" }, run.policy), mode !== "enforce" && badge(mode)]],
       ["Steps", run.steps.toLocaleString("en")],
       ["Tokens", compact(run.tokens)],
+      ["Cost", cost(run.spend)],
+      run.spend.review_tokens > 0 && ["Reviewer", reviewerCost(run.spend)],
+      run.group === "control" && ["Group", badge("control", "shadow")],
+      run.parent && ["Parent", h("a", { href: `#/runs/${run.parent}` }, run.parent)],
       ["Started", ago(run.started)],
       ["Active", ago(run.updated)],
       ["Run", h("code", null, run.id)],
@@ -40,7 +49,9 @@ export function view(run, { id }) {
           null,
           shown.map((hold) => card(hold, { withTask: false })),
         ),
+        run.tree && family(run.tree),
         h("section.panel", null, h("h2", null, "Timeline"), timeline(run)),
+        review(run),
       ),
       canAct() && h("aside.page", null, commands(run), settings(run)),
     ),

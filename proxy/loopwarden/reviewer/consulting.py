@@ -1,0 +1,149 @@
+"""Puts a question to the reviewer, within its limits, and counts what that costs."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+
+from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.dialects.routes import CHAT
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.reviewer.client import Clients, NoOpinion, own_key
+from loopwarden.reviewer.dossier import Dossier, size, transcript
+from loopwarden.reviewer.questions import A, Question, Verdict
+from loopwarden.telemetry.metrics import Metrics, ReviewResult
+from loopwarden.trajectory.text import excerpt, redact
+from loopwarden.trajectory.usage import Spend, Usage
+from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
+
+BYTES_PER_TOKEN = 4
+LONGEST_WORDS = 1_500
+
+Cost = Callable[[str, Usage], float | None]
+"""In dollars, for a model. None if it has no known price."""
+
+
+def request_for(
+    question: Question[Any], dossier: Dossier, settings: ReviewerSettings
+) -> dict[str, Any]:
+    """A Chat Completions body of at most `max_prompt_bytes`."""
+    user = {"role": "user", "content": f"\n\n{question.closing}"}
+    body: dict[str, Any] = {
+        "model": settings.model,
+        "messages": [{"role": "system", "content": question.system(settings.instructions)}, user],
+        "max_completion_tokens": settings.max_tokens,
+    }
+    if settings.temperature is not None:
+        body["temperature"] = settings.temperature
+    if settings.structured:
+        body["response_format"] = question.response_format()
+    room = settings.max_prompt_bytes - len(orjson.dumps(body))
+    user["content"] = transcript(dossier, room) + user["content"]
+    return body
+
+
+def words(text: str | None, dossier: Dossier) -> str:
+    """What the reviewer said, fit to be stored and shown."""
+    text = text or ""
+    for key in dossier.keys:
+        text = redact(text, key)
+    return excerpt(text, LONGEST_WORDS)
+
+
+class Reviewer:
+    def __init__(self, ledger: Ledger, metrics: Metrics, cost: Cost) -> None:
+        self._ledger = ledger
+        self._metrics = metrics
+        self._cost = cost
+        self._clients = Clients()
+        self._open: Counter[str | None] = Counter()
+
+    async def prepare(self) -> None:
+        """Loads the SDK before there is traffic to slow, if any policy will need it."""
+        settings = self._ledger.settings
+        for policy in settings.policies.values():
+            wanted = policy.settings_of(REVIEWER, ReviewerSettings)
+            if wanted and (upstream := settings.upstreams.get(wanted.upstream or "")):
+                await self._clients.prepare(upstream)
+
+    async def close(self) -> None:
+        await self._clients.close()
+
+    @contextmanager
+    def seat(self, opened: OpenRun, settings: ReviewerSettings) -> Iterator[None]:
+        """To be held while asking. Raises `NoOpinion` if none is free: nothing queues."""
+        if self._open[settings.upstream] >= settings.max_concurrent:
+            self._metrics.reviews[opened.run.key, ReviewResult.BUSY].inc()
+            raise NoOpinion(ReviewResult.BUSY, "has `max_concurrent` calls open already")
+        self._open[settings.upstream] += 1
+        try:
+            yield
+        finally:
+            self._open[settings.upstream] -= 1
+
+    async def ask(
+        self,
+        opened: OpenRun,
+        settings: ReviewerSettings,
+        question: Question[A],
+        dossier: Dossier,
+        timeout_s: float,
+    ) -> A:
+        """Raises `NoOpinion`."""
+        began = time.monotonic()
+        try:
+            answer = await self._ask(opened, settings, question, dossier, timeout_s)
+        except NoOpinion as failure:
+            self._metrics.reviews[opened.run.key, failure.result].inc()
+            raise
+        finally:
+            self._metrics.review_duration[str(settings.upstream)].observe(time.monotonic() - began)
+        result = answer.status if isinstance(answer, Verdict) else ReviewResult.OPINION
+        self._metrics.reviews[opened.run.key, ReviewResult(result)].inc()
+        return answer
+
+    async def _ask(
+        self,
+        opened: OpenRun,
+        settings: ReviewerSettings,
+        question: Question[A],
+        dossier: Dossier,
+        timeout_s: float,
+    ) -> A:
+        upstreams = self._ledger.settings.upstreams
+        upstream = upstreams.get(settings.upstream or "")
+        if upstream is None:
+            raise NoOpinion(ReviewResult.FAILED, f"has no upstream `{settings.upstream}`")
+        dossier.keys = list(filter(None, {*dossier.keys, *map(own_key, upstreams.values())}))
+        body = await asyncio.to_thread(request_for, question, dossier, settings)
+        try:
+            async with asyncio.timeout(timeout_s):
+                reply = await self._clients.complete(upstream, body)
+        except TimeoutError:
+            raise NoOpinion(ReviewResult.TIMEOUT, f"did not answer in {timeout_s:g} s") from None
+        text = next((one.text for one in CHAT.replies(reply)), "")
+        self._count(opened, body, reply, text)
+        answer = question.read(text)
+        if answer is None:
+            raise NoOpinion(
+                ReviewResult.UNREADABLE, "did not answer with the JSON it was asked for"
+            )
+        return answer
+
+    def _count(self, opened: OpenRun, body: dict[str, Any], reply: Json, text: str) -> None:
+        usage = CHAT.usage(as_object(reply.get("usage")))
+        if not (usage.input or usage.output):
+            asked = sum(size(message["content"]) for message in body["messages"])
+            usage = Usage(asked // BYTES_PER_TOKEN, len(text) // BYTES_PER_TOKEN)
+        usd, key = self._cost(body["model"], usage), opened.run.key
+        if usd is None:
+            self._metrics.unpriced[key].inc()
+        else:
+            self._metrics.cost[key, REVIEWER].inc(usd)
+        spend = Spend(review_tokens=usage.input + usage.output, review_usd=usd or 0.0)
+        self._ledger.spend(opened, spend)

@@ -1,0 +1,100 @@
+"""What a person asks the reviewer: why a step was taken, and how a run went."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from weakref import WeakValueDictionary
+
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.ledger.desk import Conflict, Desk, Missing
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.reviewer import questions
+from loopwarden.reviewer.consulting import Reviewer, words
+from loopwarden.reviewer.dossier import Dossier
+from loopwarden.reviewer.gathering import gather, stored_texts
+from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.records import Opinion
+from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
+
+MOST_POINTS = 10
+
+
+def can_be_asked(policy: Policy) -> bool:
+    """A reviewer that is switched off as a watcher still answers people."""
+    settings = getattr(policy.watchers, REVIEWER)
+    return bool(settings.upstream and settings.model)
+
+
+class Opinions:
+    """Each is asked for once, and then kept.
+
+    Both methods may raise `Missing`, `Conflict`, `NoOpinion` and `StoreError`.
+    """
+
+    def __init__(self, ledger: Ledger, reviewer: Reviewer, policy_of: Callable[[str], Policy]):
+        self._ledger = ledger
+        self._desk = Desk(ledger)
+        self._reviewer = reviewer
+        self._policy_of = policy_of
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def why(self, run_id: str, step: int, by: str) -> Opinion:
+        opened = await self._desk.run(run_id)
+        if not 1 <= step <= opened.run.steps:
+            raise Missing(f"There is no such step. The run has {opened.run.steps}.")
+
+        async def ask(settings: ReviewerSettings, dossier: Dossier) -> Opinion:
+            said = await self._reviewer.ask(
+                opened, settings, questions.why(step), dossier, settings.timeout_s
+            )
+            text = words(said.explanation, dossier)
+            return Opinion("why", step, time.time(), by, settings.model or "", text)
+
+        return await self._once(opened, f"opinion:why:{step}", step, ask)
+
+    async def review(self, run_id: str, by: str) -> Opinion:
+        """A run that has gone on since its review can have another."""
+        opened = await self._desk.run(run_id)
+        run = opened.run
+
+        async def ask(settings: ReviewerSettings, dossier: Dossier) -> Opinion:
+            dossier.findings.append(f"The run's state is now: {run.state}.")
+            said = await self._reviewer.ask(
+                opened, settings, questions.APPRAISE, dossier, settings.timeout_s
+            )
+            return Opinion(
+                *("review", run.steps, time.time(), by, settings.model or ""),
+                text=words(said.assessment, dossier),
+                done=said.done,
+                went_wrong=tuple(words(one, dossier) for one in said.went_wrong[:MOST_POINTS]),
+                lessons=tuple(words(one, dossier) for one in said.lessons[:MOST_POINTS]),
+            )
+
+        return await self._once(opened, f"opinion:review:{run.length}:{run.state}", run.steps, ask)
+
+    async def _once(
+        self,
+        opened: OpenRun,
+        slot: str,
+        step: int,
+        ask: Callable[[ReviewerSettings, Dossier], Awaitable[Opinion]],
+    ) -> Opinion:
+        ledger, run = self._ledger, opened.run
+        async with self._turns.setdefault(f"{run.id} {slot}", asyncio.Lock()):
+            if isinstance(kept := opened.records.get(slot), Opinion):
+                return kept
+            policy = self._policy_of(run.key)
+            settings = getattr(policy.watchers, REVIEWER)
+            if not can_be_asked(policy):
+                raise Conflict(
+                    "This run's policy names no `reviewer`, so there is no model to ask."
+                )
+            await ledger.flush()
+            texts = await stored_texts(ledger, opened)
+            if not texts:
+                raise Conflict("This run's transcript is not kept, so there is nothing to read.")
+            entries = await ledger.attempt(lambda: ledger.store.entries(run.id))
+            with self._reviewer.seat(opened, settings):
+                dossier = await gather(ledger, opened, entries, texts, step, settings.steps)
+                opinion = await ask(settings, dossier)
+            return await ledger.record(opened, slot, opinion)
