@@ -1,20 +1,22 @@
-"""CPU per request, beside a bare pass-through in the same run."""
+"""What Loopwarden costs, beside a bare pass-through in the same run. Prints Markdown tables."""
 
 import argparse
-import itertools
+import gc
+import shutil
 import sys
-from contextlib import AsyncExitStack
-from statistics import median
+from pathlib import Path
 
 import uvloop
-from aiohttp import ClientSession, TCPConnector
 
-from tests.benchmarks.conversations import DIALECTS, Conversation
-from tests.benchmarks.load import Spoilt, check_nothing_failed_open, measure, model
-from tests.benchmarks.targets import TARGETS
+from tests.benchmarks.chunks import chunks
+from tests.benchmarks.conversations import DIALECTS
+from tests.benchmarks.footprint import idle, memory
+from tests.benchmarks.length import length
+from tests.benchmarks.pauses import pauses
+from tests.benchmarks.requests import requests
+from tests.benchmarks.targets import LEDGERS, Spoilt
 
-LONG_KB = 500
-"""From here a round adds little to a conversation, so the next round carries on with it."""
+PARTS = {part.__name__: part for part in (requests, chunks, idle, memory, length, pauses)}
 
 
 def at_least(least):
@@ -26,70 +28,40 @@ def at_least(least):
     return number
 
 
+def program(text):
+    if not (found := shutil.which(text)):
+        raise argparse.ArgumentTypeError(f"{text} is not a program")
+    return Path(found).absolute()
+
+
 def read_options():
     parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
     add = parser.add_argument
-    add("--kb", type=at_least(1), nargs="+", default=[2, 100, 1000], help="request sizes")
-    add("--concurrency", type=at_least(1), nargs="+", default=[1, 32], help="agents at once")
+    add("--all", action="store_true", help="every part, dialect and ledger, unless some are named")
+    add("--part", choices=PARTS, nargs="+", help="requests and chunks; with --kb, requests alone")
+    add("--dialect", choices=DIALECTS, nargs="+", help="chat by default")
+    add("--ledger", choices=LEDGERS, nargs="+", help="sqlite by default")
+    add("--litellm", type=program, metavar="PROGRAM", help="LiteLLM's proxy, as a peer")
     add("--rounds", type=at_least(1), default=3, help="turns that each proxy takes")
+    add("--kb", type=at_least(1), nargs="+", help="request sizes; 2 100 1000 by default")
+    add("--concurrency", type=at_least(1), nargs="+", default=[1, 32], help="agents at once")
     add("--requests", type=at_least(1), default=200, help="the fewest requests in a round")
-    add("--dialect", choices=DIALECTS, default="chat")
-    return parser.parse_args()
+    add("--chunks", type=at_least(1), default=80, help="chunks of each stream in a round")
+    add("--streams", type=at_least(1), default=1000, help="open streams, for memory")
+    add("--mb", type=at_least(3), default=10, help="the largest request, for length and pauses")
+    options = parser.parse_args()
+    usual = ["requests"] if options.kb else ["requests", "chunks"]
+    options.part = options.part or (list(PARTS) if options.all else usual)
+    options.dialect = options.dialect or (list(DIALECTS) if options.all else ["chat"])
+    options.ledger = options.ledger or (list(LEDGERS) if options.all else ["sqlite"])
+    options.kb = options.kb or [2, 100, 1000]
+    return options
 
 
-async def compare(options):
-    dialect, seeds = DIALECTS[options.dialect], itertools.count()
-
-    def fresh(size, concurrency, requests):
-        made = []
-        while len(made) < concurrency or sum(map(len, made)) < requests:
-            made.append(Conversation(dialect, size, next(seeds)))
-        return made
-
-    async with AsyncExitStack() as stack:
-        upstream = await stack.enter_async_context(model(dialect))
-        targets = [stack.enter_context(start(upstream)) for start in TARGETS]
-        session = await stack.enter_async_context(ClientSession(connector=TCPConnector(limit=0)))
-        for target in targets:
-            await measure(session, target, dialect, fresh(2000, 8, 100), 8)
-        print(f"CPU ms per request: the median of {options.rounds} rounds, and the ratio's range.")
-        others = (heading for target in targets[1:] for heading in (target.name, "ratio"))
-        show("mean KB", "concurrency", targets[0].name, *others)
-        for kb, concurrency in itertools.product(options.kb, options.concurrency):
-            samples = {target: [] for target in targets}
-            load = []
-            for turn in range(options.rounds):
-                if load and kb >= LONG_KB:
-                    for conversation in load:
-                        conversation.carry_on()
-                else:
-                    load = fresh(kb * 1000, concurrency, options.requests)
-                for target in reversed(targets) if turn % 2 else targets:
-                    sample = await measure(session, target, dialect, load, concurrency)
-                    samples[target].append(sample)
-            report(concurrency, *samples.values())
-        for target in targets:
-            if target.metrics_url:
-                await check_nothing_failed_open(session, target)
-
-
-def report(concurrency, yardstick, *others):
-    def cost(samples):
-        return f"{median(sample.cpu_ms for sample in samples):.3f}"
-
-    cells = [f"{median(one.mean_bytes for one in yardstick) / 1000:.1f}", concurrency]
-    cells.append(cost(yardstick))
-    for samples in others:
-        ratios = [one.cpu_ms / bare.cpu_ms for one, bare in zip(samples, yardstick, strict=True)]
-        cells += [cost(samples), f"{median(ratios):.1f}x ({min(ratios):.1f}-{max(ratios):.1f})"]
-    show(*cells)
-
-
-def show(*cells):
-    print("".join(f"{cell:>16}" for cell in cells), flush=True)
-
-
+options = read_options()
+gc.freeze()  # A full collection in this process would count as a pause.
 try:
-    uvloop.run(compare(read_options()))
+    for name in options.part:
+        uvloop.run(PARTS[name](options))
 except Spoilt as error:
     sys.exit(str(error))

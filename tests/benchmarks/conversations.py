@@ -1,19 +1,24 @@
 """A coding agent's healthy runs. No two results are alike, and no body is sent twice."""
 
+import itertools
 import random
 from collections.abc import Iterator
 
 import orjson
 
+from tests.benchmarks.spellings import TOOLS, Chat, Messages, Responses
+
+DIALECTS = {"chat": Chat(), "responses": Responses(), "messages": Messages()}
 WORDS = (
     *("order", "invoice", "cart", "user", "session", "price", "stock", "refund", "address"),
     *("ledger", "token", "queue", "report", "batch", "cache", "route", "parcel", "coupon"),
 )
-TOOLS = {"read_file": "path", "run_tests": "target", "http_get": "url", "grep": "pattern"}
 SHORT = 20_000
 """Up to this size, a conversation is measured from its first request."""
 MOST_STEPS = 15
 """Measured steps in one conversation."""
+TURN = 600
+"""A person speaks after so many steps, or the default budget would end the longest runs."""
 
 
 def _name(rng):
@@ -42,58 +47,12 @@ def _result(tool, size, rng):
     return "\n".join(lines)
 
 
-class Chat:
-    """How a conversation is spelt in Chat Completions."""
-
-    path = "/chat/completions"
-    reply = orjson.dumps(
-        {
-            "id": "chatcmpl-1",
-            "object": "chat.completion",
-            "model": "scripted",
-            "choices": [
-                {
-                    "index": 0,
-                    "message": {"role": "assistant", "content": "I will read the next file."},
-                    "finish_reason": "stop",
-                }
-            ],
-            "usage": {"prompt_tokens": 900, "completion_tokens": 20, "total_tokens": 920},
-        }
+def new_step(dialect, size, rng):
+    tool = rng.choice(list(TOOLS))
+    arguments = {TOOLS[tool]: f"{_name(rng)}/{_name(rng)}"}
+    return dialect.step(
+        f"call_{rng.randbytes(12).hex()}", tool, arguments, _result(tool, size, rng)
     )
-
-    def opening(self, task):
-        """The body up to its last message, left open."""
-        tools = [
-            {
-                "type": "function",
-                "function": {
-                    "name": tool,
-                    "parameters": {"type": "object", "properties": {field: {"type": "string"}}},
-                },
-            }
-            for tool, field in TOOLS.items()
-        ]
-        messages = [
-            {"role": "system", "content": "You are a careful coding agent."},
-            {"role": "user", "content": task},
-        ]
-        return orjson.dumps({"model": "scripted", "tools": tools, "messages": messages})[:-2]
-
-    def step(self, call_id, tool, arguments, result):
-        function = {"name": tool, "arguments": orjson.dumps(arguments).decode()}
-        call = {"id": call_id, "type": "function", "function": function}
-        messages = [
-            {"role": "assistant", "content": None, "tool_calls": [call]},
-            {"role": "tool", "tool_call_id": call_id, "content": result},
-        ]
-        return b"," + orjson.dumps(messages)[1:-1]
-
-    def closed(self, body):
-        return body + b"]}"
-
-
-DIALECTS = {"chat": Chat()}
 
 
 class Conversation:
@@ -103,18 +62,18 @@ class Conversation:
     proxy would have read those steps as they came.
     """
 
-    def __init__(self, dialect, size, seed):
+    def __init__(self, dialect, size, seed, stream=False):
         rng = random.Random(seed)
         result_size = min(2000, size // 10)
 
+        numbers = itertools.count(1)
+
         def step():
-            tool = rng.choice(list(TOOLS))
-            arguments = {TOOLS[tool]: f"{_name(rng)}/{_name(rng)}"}
-            result = _result(tool, result_size * rng.uniform(0.25, 1.75), rng)
-            return dialect.step(f"call_{rng.randbytes(12).hex()}", tool, arguments, result)
+            turn = b"" if next(numbers) % TURN else dialect.turn(f"Now mend {_name(rng)}.")
+            return turn + new_step(dialect, result_size * rng.uniform(0.25, 1.75), rng)
 
         self._dialect, self._new_step = dialect, step
-        self._head = bytearray(dialect.opening(f"Mend {_name(rng)}, ticket {seed}."))
+        self._head = bytearray(dialect.opening(f"Mend {_name(rng)}, ticket {seed}.", stream))
         lead = MOST_STEPS * result_size * 0.6
         joins = size > SHORT
         while joins and len(self._head) < size - lead:
@@ -132,6 +91,11 @@ class Conversation:
         self._steps = [self._new_step() for _ in self._steps]
         self.past = None
 
+    def then(self, steps):
+        """Takes these steps in place of its own."""
+        self._steps = steps
+        return self
+
     def __len__(self):
         return len(self._steps)
 
@@ -140,3 +104,7 @@ class Conversation:
         for step in self._steps:
             body += step
             yield self._dialect.closed(body)
+
+    def typical(self):
+        """The one body that is nearest to its size."""
+        return self._dialect.closed(b"".join((self._head, *self._steps[: len(self) // 2])))

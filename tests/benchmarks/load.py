@@ -2,88 +2,146 @@
 
 import asyncio
 import io
-from contextlib import asynccontextmanager
+import itertools
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from aiohttp import web
-from prometheus_client.parser import text_string_to_metric_families
+from aiohttp import ClientSession, TCPConnector
 
-from loopwarden.ledger.ledger import WRITE_BEHIND_S
+from tests.benchmarks.conversations import Conversation
+from tests.benchmarks.model import serving_model
+from tests.benchmarks.spellings import SAID
+from tests.benchmarks.targets import KEY, PATIENCE_S, Spoilt, loopwarden, passthrough
 
-HEADERS = {"Authorization": "Bearer dummy", "Content-Type": "application/json"}
-
-
-class Spoilt(Exception):
-    """The target did not do the work that is to be measured."""
+HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
+LOOK_S = 0.1
+IDLE_S = 0.002
+"""A process that uses less CPU than this between two looks is idle."""
+OPENED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class Sample:
+    """For each request, or for each chunk."""
+
     cpu_ms: float
-    """For each request."""
-    mean_bytes: float
+    redis_ms: float
+    size: float
+
+
+class Load:
+    """The model, and the agents that talk to it in one dialect."""
+
+    def __init__(self, dialect, model, session, stack):
+        self.dialect, self.model = dialect, model
+        self._session, self._stack, self._seeds = session, stack, itertools.count()
+
+    async def start(self, proxy, *arguments):
+        """Starts a proxy, and warms it up."""
+        target = await self._stack.enter_async_context(proxy(self.model.url, *arguments))
+        await self.measure(target, self.conversations(2000, 8), 8)
+        return target
+
+    async def start_all(self, ledgers):
+        """The yardstick, and then Loopwarden with each ledger."""
+        return [await self.start(passthrough), *[await self.start(loopwarden, x) for x in ledgers]]
+
+    def conversations(self, size, least, requests=0, stream=False):
+        made = []
+        while len(made) < least or sum(map(len, made)) < requests:
+            made.append(Conversation(self.dialect, size, next(self._seeds), stream))
+        return made
+
+    async def send(self, target, body, actions=("forward",)):
+        """Returns what Loopwarden did with it."""
+        async with await self._post(target, body, actions) as answer:
+            reply = await answer.read()
+        if not (SAID.encode() in reply if target.rewrites else reply == self.dialect.reply):
+            raise Spoilt(f"{target.name} did not relay the reply: {reply[:300]!r}")
+        target.answered += 1
+        return answer.headers.get("x-loopwarden-action")
+
+    async def measure(self, target, conversations, concurrency):
+        """With a warm cache."""
+        if pasts := [one.past for one in conversations if one.past]:
+            await self.cost(target, [pasts], 1)
+        return await self.cost(target, [one.bodies() for one in conversations], concurrency)
+
+    async def cost(self, target, runs, concurrency):
+        """The target must have settled, and is left so. A run is its requests' bodies."""
+        sizes, waiting = [], iter(runs)
+
+        async def agent():
+            for body in itertools.chain.from_iterable(waiting):
+                await self.send(target, body)
+                sizes.append(len(body))
+
+        before = target.cpu_s()
+        await asyncio.gather(*(agent() for _ in range(concurrency)))
+        await settle(target)
+        spent = (1000 * (now - then) for now, then in zip(target.cpu_s(), before, strict=True))
+        return Sample(*(total / len(sizes) for total in (*spent, sum(sizes))))
+
+    @asynccontextmanager
+    async def streams(self, target, conversations):
+        """Opens a stream for each, and yields their readers. The caller reads what it writes."""
+        answers, waiting = [], iter(conversations)
+
+        async def agent():
+            for conversation in waiting:
+                answers.append(answer := await self._post(target, conversation.typical()))
+                await expect(answer.content, self.dialect.head)
+
+        try:
+            await asyncio.gather(*(agent() for _ in range(OPENED_AT_ONCE)))
+            await settle(target)
+            yield [answer.content for answer in answers]
+        finally:
+            self.model.end_streams()
+        for answer in answers:
+            if await answer.read() != self.dialect.tail:
+                raise Spoilt(f"{target.name} did not relay the end of a stream.")
+        target.answered += len(answers)
+        await settle(target)
+
+    async def _post(self, target, body, actions=("forward",)):
+        data = io.BytesIO(body) if len(body) > 1 << 20 else body  # aiohttp warns of large bytes.
+        url = target.base_url + self.dialect.path
+        answer = await self._session.post(url, data=data, headers=HEADERS)
+        action = answer.headers.get("x-loopwarden-action")
+        if not answer.ok or (target.store and action not in actions):
+            start = await answer.content.read(300)
+            raise Spoilt(f"{target.name} gave status {answer.status}, action {action}: {start!r}")
+        return answer
 
 
 @asynccontextmanager
-async def model(dialect):
-    """An upstream that answers at once. Yields its base URL."""
-
-    async def answer(request):
-        async for _ in request.content.iter_any():
-            pass
-        return web.Response(body=dialect.reply, content_type="application/json")
-
-    application = web.Application()
-    application.router.add_post(f"/v1{dialect.path}", answer)
-    runner = web.AppRunner(application, access_log=None)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
-    finally:
-        await runner.cleanup()
+async def loading(dialect):
+    async with (
+        serving_model() as model,
+        AsyncExitStack() as stack,
+        ClientSession(connector=TCPConnector(limit=0)) as session,
+    ):
+        yield Load(dialect, model, session, stack)
 
 
-async def measure(session, target, dialect, conversations, concurrency):
-    sizes = []
-
-    async def send(body):
-        data = io.BytesIO(body) if len(body) > 1 << 20 else body  # aiohttp warns of large bytes.
-        async with session.post(target.base_url + dialect.path, data=data, headers=HEADERS) as got:
-            if await got.read() != dialect.reply:
-                raise Spoilt(f"{target.name} did not relay the reply (status {got.status}).")
-            if target.metrics_url and got.headers.get("x-loopwarden-action") != "forward":
-                raise Spoilt("A healthy request was not supervised and forwarded.")
-
-    async def agent(waiting):
-        for conversation in waiting:
-            for body in conversation.bodies():
-                await send(body)
-                sizes.append(len(body))
-
-    for conversation in conversations:
-        if conversation.past:
-            await send(conversation.past)
-    before = await _cpu_once_idle(target)
-    waiting = iter(conversations)
-    await asyncio.gather(*(agent(waiting) for _ in range(concurrency)))
-    spent = await _cpu_once_idle(target) - before
-    return Sample(1000 * spent / len(sizes), sum(sizes) / len(sizes))
+async def expect(reader, sent):
+    if await reader.readexactly(len(sent)) != sent:
+        raise Spoilt("A stream was changed on its way.")
 
 
-async def check_nothing_failed_open(session, target):
-    async with session.get(target.metrics_url) as answer:
-        families = text_string_to_metric_families(await answer.text())
-    lapses = next(family for family in families if family.name == "loopwarden_failed_open")
-    if parts := [sample.labels["part"] for sample in lapses.samples if sample.value]:
-        raise Spoilt(f"Loopwarden failed open: {', '.join(parts)}.")
+async def settle(target):
+    """Waits until the ledger's store holds every request, and the process has then gone idle."""
+    deadline = time.monotonic() + PATIENCE_S
+    while time.monotonic() < deadline:
+        is_written, (before, _) = not await target.unwritten(), target.cpu_s()
+        await asyncio.sleep(LOOK_S)
+        if is_written and target.cpu_s()[0] - before < IDLE_S:
+            return
+    raise Spoilt(f"{target.name} did not settle: {await target.unwritten()} requests unwritten.")
 
 
-async def _cpu_once_idle(target):
-    """Waits for background writes, so that they count toward the requests that caused them."""
-    spent = target.cpu_s()
-    while True:
-        await asyncio.sleep(1.2 * WRITE_BEHIND_S)
-        before, spent = spent, target.cpu_s()
-        if spent - before < 0.002:
-            return spent
+def in_turn(targets, turn):
+    """No target always goes first."""
+    return targets[::-1] if turn % 2 else targets

@@ -14,8 +14,15 @@ async def serve(upstream):
         headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
         url = upstream + request.path.removeprefix("/v1")
         async with session.post(url, data=await request.read(), headers=headers) as answer:
-            body = await answer.read()
-            return web.Response(body=body, status=answer.status, content_type=answer.content_type)
+            kind = answer.content_type
+            if kind != "text/event-stream":
+                body = await answer.read()
+                return web.Response(body=body, status=answer.status, content_type=kind)
+            response = web.StreamResponse(status=answer.status, headers={"Content-Type": kind})
+            await response.prepare(request)
+            while chunk := await answer.content.readany():
+                await response.write(chunk)
+            return response
 
     application = web.Application(client_max_size=1 << 30)
     application.router.add_post("/{path:.*}", forward)

@@ -1,55 +1,161 @@
 """The proxies that are compared, each in a process of its own."""
 
+import asyncio
+import json
+import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from aiohttp import ClientError, ClientSession
+from loopwarden.config.keys import digest
+from loopwarden.ledger.redis import RedisStore
+from loopwarden.ledger.sqlite import SqliteStore
+from loopwarden.ledger.store import DAY_S, Store, day_account
+from prometheus_client.parser import text_string_to_metric_families
 
-from tests.cli.commands import serving
+from tests.benchmarks.spellings import Chat
+from tests.cli.commands import environment, serving
+from tests.support.redis import free_port, redis_server
+
+KEY = "sk-dummy"
+LEDGERS = {"sqlite": "SQLite", "redis": "Redis"}
+PATIENCE_S = 90
 
 
-@dataclass(frozen=True)
+class Spoilt(Exception):
+    """The target did not do the work that is to be measured."""
+
+
+@dataclass(eq=False)
 class Target:
     name: str
     pid: int
     base_url: str
-    metrics_url: str | None = None
+    ready_s: float
+    store: Store | None = None
+    """The benchmark's own connection to Loopwarden's ledger."""
+    redis_pid: int | None = None
+    rewrites: bool = False
+    """Whether it spells the model's replies anew."""
+    answered: int = 0
 
     def cpu_s(self):
-        """User and system time of all the process's threads."""
-        if sys.platform == "linux":
-            # The id that clock_getcpuclockid(3) gives. /proc counts in ticks of 10 ms.
-            return time.clock_gettime(~self.pid << 3 | 2)
-        times = psutil.Process(self.pid).cpu_times()
-        return times.user + times.system
+        """The proxy's, and the Redis server's."""
+        return _cpu_s(self.pid), _cpu_s(self.redis_pid) if self.redis_pid else 0
+
+    def memory_mb(self):
+        return psutil.Process(self.pid).memory_info().rss / 1e6
+
+    async def unwritten(self):
+        """How many of the answered requests the ledger's store does not hold yet."""
+        if not self.store:
+            return 0
+        days = [day_account(digest(KEY), time.time() - ago) for ago in (0, DAY_S)]
+        spent = (await self.store.spend(days)).values()
+        if any(day.unpriced or day.estimated for day in spent):
+            raise Spoilt("Loopwarden did not price a request by the usage in its reply.")
+        return self.answered - sum(day.requests for day in spent)
 
 
-@contextmanager
-def passthrough(upstream):
+def _cpu_s(pid):
+    """User and system time of all the process's threads."""
+    if sys.platform == "linux":
+        # The id that clock_getcpuclockid(3) gives. /proc counts in ticks of 10 ms.
+        return time.clock_gettime(~pid << 3 | 2)
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
+@asynccontextmanager
+async def passthrough(upstream):
     command = [sys.executable, "-W", "ignore", Path(__file__).with_name("passthrough.py"), upstream]
+    began = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env={}) as process:
         try:
-            port = int(process.stdout.readline())
-            yield Target("pass-through", process.pid, f"http://127.0.0.1:{port}/v1")
+            url = f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
+            yield Target("Pass-through", process.pid, url, time.monotonic() - began)
         finally:
             process.terminate()
 
 
-@contextmanager
-def loopwarden(upstream):
-    with (
-        TemporaryDirectory() as home,
-        serving("--store", f"{home}/ledger.db", home=Path(home), upstream=upstream) as server,
-    ):
+@asynccontextmanager
+async def loopwarden(upstream, ledger="sqlite"):
+    async with AsyncExitStack() as stack:
+        home = Path(stack.enter_context(TemporaryDirectory()))
+        if ledger == "redis":
+            redis = stack.enter_context(redis_server(home))
+            location, redis_pid = redis.url, redis.client.info()["process_id"]
+            store = RedisStore(location)
+        else:
+            location, redis_pid = home / "ledger.db", None
+            store = SqliteStore(location)
+        began = time.monotonic()
+        server = stack.enter_context(serving("--store", location, home=home, upstream=upstream))
+        await _until_ready(f"{server.admin_url}/readyz", server.process, home)
+        ready_s = time.monotonic() - began
+        await store.open()
+        stack.push_async_callback(store.close)
         yield Target(
-            "loopwarden", server.process.pid, server.base_url, f"{server.admin_url}/metrics"
+            LEDGERS[ledger], server.process.pid, server.base_url, ready_s, store, redis_pid
         )
+        await _check_nothing_failed_open(server)
 
 
-TARGETS = (passthrough, loopwarden)
-"""The first is the yardstick."""
+@asynccontextmanager
+async def litellm(upstream, program):
+    """One worker, with no database and no callbacks. It can reach nothing but the upstream."""
+    async with AsyncExitStack() as stack:
+        home, port = Path(stack.enter_context(TemporaryDirectory())), free_port()
+        route = {"model": f"openai/{Chat.model}", "api_base": upstream, "api_key": KEY}
+        settings = {"model_list": [{"model_name": Chat.model, "litellm_params": route}]}
+        (home / "config.yaml").write_text(json.dumps(settings))
+        deaf = stack.enter_context(socket.socket())
+        deaf.bind(("127.0.0.1", 0))
+        nowhere = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        variables = {"HTTP_PROXY": nowhere, "HTTPS_PROXY": nowhere, "NO_PROXY": "127.0.0.1"}
+        variables |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": KEY}
+        log, began = stack.enter_context((home / "log").open("w")), time.monotonic()
+        process = await asyncio.create_subprocess_exec(
+            *(program, "--config", "config.yaml", "--telemetry", "False"),
+            *("--host", "127.0.0.1", "--port", str(port)),
+            cwd=home,
+            env=environment(home, DO_NOT_TRACK="1", **variables),
+            stdout=log,
+            stderr=log,
+        )
+        try:
+            url = f"http://127.0.0.1:{port}"
+            await _until_ready(f"{url}/health/liveliness", process, home)
+            yield Target(
+                "LiteLLM", process.pid, f"{url}/v1", time.monotonic() - began, rewrites=True
+            )
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+
+async def _until_ready(url, process, home):
+    deadline = time.monotonic() + PATIENCE_S
+    async with ClientSession() as session:
+        while process.returncode is None and time.monotonic() < deadline:
+            with suppress(ClientError):
+                async with session.get(url) as answer:
+                    if answer.ok:
+                        return
+            await asyncio.sleep(0.02)
+    raise Spoilt(f"{url} was never ready:\n{(home / 'log').read_text()}")
+
+
+async def _check_nothing_failed_open(server):
+    async with ClientSession() as session, session.get(f"{server.admin_url}/metrics") as answer:
+        families = text_string_to_metric_families(await answer.text())
+    lapses = next(family for family in families if family.name == "loopwarden_failed_open")
+    if parts := [sample.labels["part"] for sample in lapses.samples if sample.value]:
+        raise Spoilt(f"Loopwarden failed open: {', '.join(parts)}.")

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from itertools import pairwise
@@ -7,22 +8,31 @@ from statistics import mean
 
 import pytest
 
-from tests.benchmarks.conversations import Chat, Conversation
+from tests.benchmarks.conversations import DIALECTS, Conversation
 
 
 @pytest.mark.parametrize("size", [2_000, 100_000, 1_000_000])
-def test_conversations_grow_a_step_at_a_time_around_their_size(size):
-    bodies = list(Conversation(Chat(), size, seed=1).bodies())
-    histories = [json.loads(body)["messages"] for body in bodies]
+@pytest.mark.parametrize("name", DIALECTS)
+def test_conversations_grow_a_step_at_a_time_around_their_size(name, size):
+    bodies = list(Conversation(DIALECTS[name], size, seed=1).bodies())
+    field = "input" if name == "responses" else "messages"
+    histories = [json.loads(body)[field] for body in bodies]
     assert len(histories) > 3
     assert all(later[:-2] == earlier for earlier, later in pairwise(histories))
     assert mean(map(len, bodies)) == pytest.approx(size, rel=0.2)
 
 
-def test_a_short_run_reports_both_proxies():
-    options = ["--kb", "2", "--concurrency", "2", "--rounds", "1", "--requests", "10"]
-    command = [sys.executable, "-m", "tests.benchmarks", *options]
+@pytest.mark.parametrize(
+    ("options", "labels"),
+    [
+        ("--kb 2 --concurrency 2 --requests 10 --dialect responses --ledger redis", ["2 KB"]),
+        ("--part chunks idle --chunks 2", ["Chat", "Pass-through", "Loopwarden, SQLite"]),
+        ("--part memory --streams 3 --dialect messages", ["Pass-through", "Loopwarden, SQLite"]),
+    ],
+)
+def test_a_short_run_prints_tables_of_figures(options, labels):
+    command = [sys.executable, "-m", "tests.benchmarks", "--rounds", "1", *options.split()]
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
-    heading, row = (line.split() for line in printed.splitlines()[-2:])
-    assert heading[-3:] == ["pass-through", "loopwarden", "ratio"]
-    assert min(map(float, row[2:4])) > 0
+    rows = re.findall(r"^\| (.+?) \| ([\d.]+) \| ([\d.]+) \|", printed, re.MULTILINE)
+    assert [label for label, *_ in rows] == labels
+    assert all(float(figure) > 0 for _, *figures in rows for figure in figures)
