@@ -13,7 +13,7 @@ from tests.benchmarks.conversations import DIALECTS
 from tests.benchmarks.footprint import idle, memory
 from tests.benchmarks.length import length
 from tests.benchmarks.pauses import pauses
-from tests.benchmarks.requests import requests
+from tests.benchmarks.per_request import requests
 from tests.benchmarks.targets import LEDGERS, Spoilt
 
 PARTS = {part.__name__: part for part in (requests, chunks, idle, memory, length, pauses)}

@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 
 import psutil
 from aiohttp import ClientError, ClientSession
+from prometheus_client.parser import text_string_to_metric_families
+
 from loopwarden.config.keys import digest
 from loopwarden.ledger.redis import RedisStore
 from loopwarden.ledger.sqlite import SqliteStore
 from loopwarden.ledger.store import DAY_S, Store, day_account
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.benchmarks.spellings import Chat
 from tests.cli.commands import environment, serving
 from tests.support.redis import free_port, redis_server
