@@ -1,5 +1,6 @@
 """What the configuration file can say."""
 
+import os
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -77,6 +78,10 @@ class UpstreamSettings(Section, frozen=True):
     read_timeout_s: float = Field(
         default=900, gt=0, description="The longest silence allowed. A reply has no total limit."
     )
+
+    def own_key(self) -> str:
+        """Empty if it has none."""
+        return os.environ.get(self.api_key_env or "", "").strip()
 
 
 class KeySettings(Section, frozen=True):

@@ -1,20 +1,15 @@
 """Sends requests to a model API."""
 
-import os
 import re
 import secrets
 import ssl
 import time
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
-from weakref import WeakSet
 
 import aiohttp
 from aiohttp import web
-from aiohttp.connector import Connection
-from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from loopwarden.config.settings import UpstreamSettings
@@ -25,46 +20,18 @@ from loopwarden.dialects.errors import (
     UpstreamTimedOut,
     UpstreamUnreachable,
 )
+from loopwarden.gateway.connections import Connector, send_over
+from loopwarden.gateway.headers import for_upstream
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.watchers.patterns import matcher
 
-KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 LARGEST_HEADER = 65_536
 LARGEST_SOCKET_MESSAGE = 32 << 20
 BROKEN_BODY = "The body was cut off, or does not match its Content-Encoding."
 
-# aiohttp does not retry a POST on a connection that the server has just closed, so ours must idle
-# for less than a server's does. Uvicorn, and so vLLM, allows 5 seconds.
-KEEPALIVE_S = 4.0
-
-# llama.cpp promises to keep a connection alive, and closes it as a stream ends. A request that
-# follows at once, as after a veto, is lost unread. A later hang-up may have cost the model work.
-CROSSED_WITHIN_S = 0.5
-_HANG_UPS = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError)
-
-_HOP_BY_HOP = (
-    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
-    *("proxy-authenticate", "proxy-authorization", "proxy-connection", "host", "expect"),
-)
-_DECODED = frozenset(("gzip", "deflate", "br", "zstd"))
 _VERSION = re.compile(r"\A/+v1(?=/|\Z)")
 _VERSIONED = re.compile(r"/v\d\w*\Z")
 _AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")
-
-
-def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
-    """The headers that belong to the message, and not to the connection that it came on."""
-    kept = headers.copy()
-    for name in _HOP_BY_HOP:
-        if name in kept:
-            del kept[name]
-    if named := headers.get("connection"):
-        for name in named.split(","):
-            kept.popall(name.strip(), None)
-    if kept.get("content-encoding", "").lower() in _DECODED:  # aiohttp has decompressed the body.
-        del kept["content-encoding"]
-        kept.popall("content-length", None)
-    return kept
 
 
 @dataclass(slots=True)
@@ -103,23 +70,6 @@ class Answer:
         self.upstream.metrics.latency[self.upstream.name].observe(time.monotonic() - self.asked)
 
 
-_REUSED = ContextVar("reused", default=False)
-
-
-class _Connector(aiohttp.TCPConnector):
-    """Tells the task that asks for a connection whether it has been used before."""
-
-    def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=KEEPALIVE_S)
-        self._used: WeakSet[object] = WeakSet()
-
-    async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        connection = await super().connect(*arguments, **options)
-        _REUSED.set(connection.protocol in self._used)
-        self._used.add(connection.protocol)
-        return connection
-
-
 class Upstreams:
     """Owns the connections, which outlive a reload."""
 
@@ -127,7 +77,7 @@ class Upstreams:
         self.metrics = metrics
         self.via = f"1.1 loopwarden-{secrets.token_hex(4)}"
         self.session = aiohttp.ClientSession(
-            connector=_Connector(),
+            connector=Connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("user-agent", "accept", "content-type"),
             max_line_size=LARGEST_HEADER,
@@ -150,7 +100,7 @@ class Upstream:
         self.has_key = settings.api_key_env is not None
         self.serves = matcher(settings.routes)
         self._shared = shared
-        self._key = os.environ.get(settings.api_key_env or "", "").strip()
+        self._key = settings.own_key() if self.has_key else None
         self._base = URL(settings.base_url)
         self._located = lru_cache(64)(self._locate)  # A URL keeps what it has worked out.
         self._options: dict[str, Any] = {
@@ -167,12 +117,15 @@ class Upstream:
     async def send(
         self, request: web.BaseRequest, body: bytes | aiohttp.StreamReader | None
     ) -> Answer:
-        headers = self._headers(request)
+        headers = for_upstream(request.headers, self._shared.via, self._key)
         if isinstance(body, bytes):
             headers.popall("content-length", None)
+        options = {"headers": headers, "data": body, **self._options}
         asked = time.monotonic()
         try:
-            response = await self._request(request.method, self._url(request), headers, body)
+            response = await send_over(
+                self._shared.session, request.method, self._url(request), options
+            )
         except (aiohttp.ClientError, TimeoutError) as error:
             if isinstance(body, aiohttp.StreamReader) and body.exception():
                 raise BadRequest(BROKEN_BODY) from None
@@ -184,7 +137,7 @@ class Upstream:
         return Answer(self, response, asked)
 
     async def connect(self, request: web.BaseRequest) -> aiohttp.ClientWebSocketResponse:
-        headers = self._headers(request)
+        headers = for_upstream(request.headers, self._shared.via, self._key)
         offered = ",".join(headers.getall("sec-websocket-protocol", ())).replace(",", " ").split()
         for name in ("key", "version", "extensions", "protocol"):
             headers.popall(f"sec-websocket-{name}", None)
@@ -219,21 +172,6 @@ class Upstream:
         form = UpstreamTimedOut if kind == "timeout" else UpstreamUnreachable
         return form(f"{subject} {problem}.")
 
-    async def _request(
-        self, method: str, url: URL, headers: CIMultiDict[str], body: object
-    ) -> aiohttp.ClientResponse:
-        """Sends a request once more if it crossed with the closing of its connection."""
-        options, began = {"headers": headers, "data": body, **self._options}, time.monotonic()
-        try:
-            return await self._shared.session.request(method, url, **options)
-        except aiohttp.ClientConnectorError:
-            raise
-        except _HANG_UPS:
-            has_crossed = _REUSED.get() and time.monotonic() - began <= CROSSED_WITHIN_S
-            if not (has_crossed and isinstance(body, bytes)):
-                raise
-        return await self._shared.session.request(method, url, **options)
-
     def _url(self, request: web.BaseRequest) -> URL:
         return self._located(request.rel_url, "anthropic-version" in request.headers)
 
@@ -251,18 +189,3 @@ class Upstream:
             query_string="&".join(filter(None, queries)),
             encoded=True,
         )
-
-    def _headers(self, request: web.BaseRequest) -> CIMultiDict[str]:
-        headers = end_to_end(request.headers)
-        headers.popall("x-loopwarden-run", None)
-        headers.popall("x-loopwarden-parent", None)
-        headers.add("Via", self._shared.via)
-        # A compressing server holds a stream back until it has enough to compress.
-        headers["Accept-Encoding"] = "identity"
-        if self.has_key:
-            used = [name for name in KEY_HEADERS if headers.popall(name, None)]
-            if "anthropic-version" in headers:
-                used = ["x-api-key"]
-            name = used[-1] if used else "authorization"
-            headers[name] = f"Bearer {self._key}" if name == "authorization" else self._key
-        return headers

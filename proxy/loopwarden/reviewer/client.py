@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -32,10 +31,6 @@ class NoOpinion(Exception):
 
     def __str__(self) -> str:
         return f"The reviewer {self.cause}."
-
-
-def own_key(upstream: UpstreamSettings) -> str:
-    return os.environ.get(upstream.api_key_env or "", "").strip()
 
 
 class Clients:
@@ -92,7 +87,7 @@ def _client(upstream: UpstreamSettings) -> "AsyncOpenAI":
             follow_redirects=False,
             proxy=upstream.proxy,
             verify=ssl.create_default_context(cafile=upstream.ca_bundle),
-            event_hooks={"request": [_own_headers(own_key(upstream))]},
+            event_hooks={"request": [_own_headers(upstream.own_key())]},
         ),
     )
     _ = client.chat.completions.with_streaming_response  # These are imported on first use.

@@ -13,7 +13,7 @@ from loopwarden.dialects.bodies import Json, as_object
 from loopwarden.dialects.routes import CHAT
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.reviewer.client import Clients, NoOpinion, own_key
+from loopwarden.reviewer.client import Clients, NoOpinion
 from loopwarden.reviewer.dossier import Dossier, size, transcript
 from loopwarden.reviewer.questions import A, Question, Verdict
 from loopwarden.telemetry.metrics import Metrics, ReviewResult
@@ -119,7 +119,8 @@ class Reviewer:
         upstream = upstreams.get(settings.upstream or "")
         if upstream is None:
             raise NoOpinion(ReviewResult.FAILED, f"has no upstream `{settings.upstream}`")
-        dossier.keys = list(filter(None, {*dossier.keys, *map(own_key, upstreams.values())}))
+        own_keys = (one.own_key() for one in upstreams.values())
+        dossier.keys = list(filter(None, {*dossier.keys, *own_keys}))
         body = await asyncio.to_thread(request_for, question, dossier, settings)
         try:
             async with asyncio.timeout(timeout_s):

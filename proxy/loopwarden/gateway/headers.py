@@ -1,0 +1,43 @@
+"""Which headers cross the proxy, and what is added to a request's."""
+
+from multidict import CIMultiDict, CIMultiDictProxy
+
+KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+
+_HOP_BY_HOP = (
+    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
+    *("proxy-authenticate", "proxy-authorization", "proxy-connection", "host", "expect"),
+)
+_DECODED = frozenset(("gzip", "deflate", "br", "zstd"))
+
+
+def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+    """The headers that belong to the message, and not to the connection that it came on."""
+    kept = headers.copy()
+    for name in _HOP_BY_HOP:
+        if name in kept:
+            del kept[name]
+    if named := headers.get("connection"):
+        for name in named.split(","):
+            kept.popall(name.strip(), None)
+    if kept.get("content-encoding", "").lower() in _DECODED:  # aiohttp has decompressed the body.
+        del kept["content-encoding"]
+        kept.popall("content-length", None)
+    return kept
+
+
+def for_upstream(sent: CIMultiDictProxy[str], via: str, own_key: str | None) -> CIMultiDict[str]:
+    """An upstream's `own_key` takes the place of the client's."""
+    headers = end_to_end(sent)
+    headers.popall("x-loopwarden-run", None)
+    headers.popall("x-loopwarden-parent", None)
+    headers.add("Via", via)
+    # A compressing server holds a stream back until it has enough to compress.
+    headers["Accept-Encoding"] = "identity"
+    if own_key is not None:
+        used = [name for name in KEY_HEADERS if headers.popall(name, None)]
+        if "anthropic-version" in headers:
+            used = ["x-api-key"]
+        name = used[-1] if used else "authorization"
+        headers[name] = f"Bearer {own_key}" if name == "authorization" else own_key
+    return headers
