@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test score demo bench lint docs test-browser screenshots test-install test-replicas test-deploy test-clients install constraints
+.PHONY: run test score demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-replicas test-deploy test-clients install constraints
 
 # Options go in ARGS, as in `make run ARGS="--shadow"`.
 run: $(READY)
@@ -40,6 +40,19 @@ test-browser: $(READY)
 # Pictures of every page go to build/screenshots, and the largest pages are timed.
 screenshots: $(READY)
 	$(BIN)/pytest -q -s tests/browser/tour.py
+
+# Odd bodies, limits, broken peers, signals, a full disk and a planted key.
+test-faults: $(READY)
+	$(BIN)/pytest tests/faults/test_*.py $(ARGS)
+
+# The property tests of the body and stream readers, on many more inputs.
+FUZZ_INPUTS ?= 100000
+fuzz: $(READY)
+	FUZZ_INPUTS=$(FUZZ_INPUTS) $(BIN)/pytest tests/faults/test_readers.py $(ARGS)
+
+# Ten minutes of mixed traffic and faults, or as in `make soak ARGS="--minutes 60"`.
+soak: $(READY)
+	@$(BIN)/python -m tests.soak $(ARGS)
 
 # Installs a wheel, and the last commit by its git URL, each in a fresh environment.
 test-install: $(READY)

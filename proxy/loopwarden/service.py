@@ -56,6 +56,7 @@ class Options:
     store: str | None = None
     admin_token: str | None = field(default=None, repr=False)
     """Without one, the service makes its own."""
+    drain_s: float = DRAIN_S
 
 
 class Service:
@@ -126,7 +127,9 @@ async def running(options: Options) -> AsyncIterator[Service]:
         console.add_routes(OpinionRoutes(service.ledger, service.gateway.reviewer).routes())
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
         service.courier.console_url = str(service.admin_url)
-        service.url = await listen(stack, service.gateway.handle, options.host, options.port)
+        service.url = await listen(
+            stack, service.gateway.handle, options.host, options.port, options.drain_s
+        )
         stack.callback(service.gateway.release_holds)
         _keep_running(stack, asyncio.to_thread(load_price_list))
         service.ready = True
@@ -154,7 +157,10 @@ def _redis(url: str) -> Store:
             "A Redis ledger needs the `redis` extra: pip install '.[redis]'"
         ) from None
     except ValueError:
-        raise CannotStart("--store must be a path, or a valid redis:// or rediss:// URL.") from None
+        raise CannotStart(
+            "--store must be a path, or a valid redis:// or rediss:// URL "
+            "with its password percent-encoded."
+        ) from None
 
 
 def _keep_running(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> None:
@@ -169,7 +175,11 @@ def _keep_running(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> N
 
 
 async def listen(
-    stack: AsyncExitStack, served: web.Application | Handler, host: str, port: int
+    stack: AsyncExitStack,
+    served: web.Application | Handler,
+    host: str,
+    port: int,
+    drain_s: float = 2.0,
 ) -> URL:
     """A bare handler is given every request, and spares each the cost of a router."""
     settings: dict[str, Any] = {
@@ -179,7 +189,7 @@ async def listen(
         "max_line_size": LARGEST_HEADER,
         "max_field_size": LARGEST_HEADER,
     }
-    patience = DRAIN_S / 2  # aiohttp waits this long twice.
+    patience = drain_s / 2  # aiohttp waits this long twice.
     runner: web.BaseRunner
     if isinstance(served, web.Application):
         runner = web.AppRunner(served, shutdown_timeout=patience, **settings)

@@ -59,6 +59,16 @@ def serve(
             "--shadow", envvar="LOOPWARDEN_SHADOW", help="Record findings, and enforce none."
         ),
     ] = False,
+    drain: Annotated[
+        int,
+        typer.Option(
+            envvar="LOOPWARDEN_DRAIN",
+            min=1,
+            max=86_400,
+            metavar="SECONDS",
+            help="How long open requests may take to finish after SIGTERM.",
+        ),
+    ] = 30,
     log_format: Annotated[
         logs.LogFormat, typer.Option(envvar="LOOPWARDEN_LOG_FORMAT", help="How to write the log.")
     ] = logs.LogFormat.TEXT,
@@ -73,7 +83,7 @@ def serve(
         fail(f"--upstream {error}")
     logs.configure(log_format)
     token = os.environ.get("LOOPWARDEN_ADMIN_TOKEN", "").strip() or None
-    options = Options(config, overrides, host, port, admin_host, admin_port, store, token)
+    options = Options(config, overrides, host, port, admin_host, admin_port, store, token, drain)
     with failing_on(ConfigError, UnknownFormat, CannotStart):
         run_async(_serve(options))
 

@@ -1,10 +1,12 @@
-"""The runs that this process has open."""
+"""The runs that this process has open, and the links that it has made."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from loopwarden.supervision.records import Record
+from cachetools import LRUCache
+
+from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, indexed
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.trajectory.entries import Entry
@@ -13,6 +15,7 @@ from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING, Spend
 
 MOST_ENTRIES = 30_000
+LINK_BYTES = 16 << 20
 _WEIGHT_OF_A_RUN = 4  # An open run takes about as much memory as this many entries.
 
 
@@ -54,6 +57,16 @@ class OpenRun:
                 self.passages.setdefault(TASK, passage)
 
 
+def link_cache() -> LRUCache[tuple[str, str], Link]:
+    """By owner and id."""
+
+    def footprint(link: Link) -> int:
+        texts = (link.said, link.withheld, link.unsent, link.taken)
+        return min(LINK_BYTES, 400 + sum(map(len, texts)))
+
+    return LRUCache(LINK_BYTES, footprint)
+
+
 class RunCache:
     """Drops the least recently used. Runs are found by id, by tip and by their latest mark."""
 
@@ -61,6 +74,9 @@ class RunCache:
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
         self._index: dict[int, dict[str, OpenRun]] = {}
         self._weight = 0
+
+    def __iter__(self) -> Iterator[OpenRun]:
+        return iter(self._runs.values())
 
     def get(self, run_id: str) -> OpenRun | None:
         return self._runs.get(run_id)

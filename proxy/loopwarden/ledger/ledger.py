@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TypeVar
 
 from cachetools import LRUCache
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from loopwarden.config.settings import Settings, TranscriptSettings
 from loopwarden.ledger.backlog import MOST_RUNS, Backlog
-from loopwarden.ledger.cache import OpenRun, RunCache
+from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
 from loopwarden.ledger.store import Store, StoreError, UnknownFormat, day_account
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Filed, Probe
@@ -25,9 +25,12 @@ R = TypeVar("R", bound=Record)
 
 WRITE_BEHIND_S = 0.25
 PATIENCE_S = 1.0
-"""The longest that a request waits for the store."""
+"""The longest that a request waits for a store on the network."""
+LOCAL_PATIENCE_S = 5.0
+"""A locked file fails sooner by itself. One that is slow is far more often on a busy machine."""
 RETRY_S = 1.0
-"""After a fault, requests do without the store until it has been tried again, this much later."""
+"""After a fault, requests do without the store until it has been tried again, this much later.
+A shared store is also tried this often when there is nothing to write."""
 PRUNE_S = 60.0
 
 
@@ -36,9 +39,10 @@ class Ledger:
         self.store = store
         self.settings = Settings()
         self.cache = RunCache()
+        self.links = link_cache()
         self._metrics = metrics
         self._lapses = lapses
-        self._backlog = Backlog(store)
+        self._backlog = Backlog(store, metrics.store_time["write"])
         self._balances: LRUCache[str, Spend] = LRUCache(MOST_RUNS)
         self._fault: str | None = None
 
@@ -55,12 +59,19 @@ class Ledger:
 
     async def maintain(self) -> None:
         """Writes behind, prunes, and finds out when a failed store is back, until cancelled."""
-        pruned = 0.0
+        pruned, tried, losses = 0.0, 0.0, 0
         while True:
             await asyncio.sleep(RETRY_S if self._fault else WRITE_BEHIND_S)
             try:
-                if self._backlog or self._fault:
+                is_due = self.store.shared and time.monotonic() - tried >= RETRY_S
+                if self._backlog or self._fault or is_due:
+                    tried = time.monotonic()
                     await self._backlog.flush(self.settings, even_if_empty=True)
+                    if self.store.losses > losses:
+                        losses = self.store.losses
+                        self._refill()
+                    if self._fault:  # That write may have begun before the latest changes.
+                        await self._backlog.flush(self.settings)
                     self._recovered()
                 if time.time() - pruned > PRUNE_S:
                     pruned = time.time()
@@ -78,15 +89,17 @@ class Ledger:
             log.warning(f"The latest steps of {len(self._backlog.runs)} runs could not be stored.")
         await self.store.close()
 
-    async def attempt(self, operation: Callable[[], Awaitable[T]]) -> T:
+    async def attempt(self, operation: Callable[[], Awaitable[T]], is_read: bool = True) -> T:
         """Runs an operation on the store, with a bounded wait. A fault is counted, and raised."""
+        patience = PATIENCE_S if self.store.shared else LOCAL_PATIENCE_S
         try:
             if self._fault:
                 raise StoreError(self._fault)
-            async with asyncio.timeout(PATIENCE_S):
-                return await operation()
+            with self._metrics.store_time["read"].time() if is_read else nullcontext():
+                async with asyncio.timeout(patience):
+                    return await operation()
         except (StoreError, UnknownFormat, TimeoutError) as error:
-            self._failed(str(error) or f"no answer within {PATIENCE_S:g} s")
+            self._failed(str(error) or f"no answer within {patience:g} s")
             raise StoreError(self._fault) from error
 
     async def refresh(self, probe: Probe) -> list[OpenRun]:
@@ -97,7 +110,7 @@ class Ledger:
         found = [self._merge(one) for one in await self.attempt(lambda: self.store.find(asked))]
         for opened in cached.values():
             if opened.saved and opened not in found:
-                self._restore(opened)
+                self._backlog.restore(opened)
         return found
 
     async def open_run(self, run_id: str) -> OpenRun | None:
@@ -113,7 +126,7 @@ class Ledger:
             if filed:
                 opened.records.update(filed.records)
             elif opened.saved:
-                self._restore(opened)
+                self._backlog.restore(opened)
 
     async def load_entries(self, opened: OpenRun) -> None:
         """Fetches those of a run's entries that no request shows any more."""
@@ -125,8 +138,7 @@ class Ledger:
 
     def touch(self, opened: OpenRun) -> None:
         """Has a run's changes written behind."""
-        if opened.accepted and len(self._backlog.runs) < MOST_RUNS:
-            self._backlog.runs[opened.run.id] = opened
+        self._backlog.add_run(opened)
 
     def update(self, opened: OpenRun, **fields: object) -> None:
         """Changes what describes a run, and not what it is found by."""
@@ -150,9 +162,8 @@ class Ledger:
         return self._balances.setdefault(account, self._backlog.spent(account))
 
     async def _read_balance(self, account: str) -> Spend:
-        async with (
-            self._backlog.writing
-        ):  # A sum on its way to the store would be in neither place.
+        # A sum on its way to the store would be in neither place.
+        async with self._backlog.writing:
             stored = await self.store.spend([account])
         return stored.get(account, NOTHING) + self._backlog.spent(account)
 
@@ -172,7 +183,7 @@ class Ledger:
 
     async def flush(self) -> None:
         """Writes now what would have been written behind, so that a person reads the latest."""
-        await self.attempt(lambda: self._backlog.flush(self.settings))
+        await self.attempt(lambda: self._backlog.flush(self.settings), is_read=False)
 
     def note(self, opened: OpenRun, slot: str, record: Record) -> bool:
         """Files a record, written behind. Returns whether the slot was empty."""
@@ -224,16 +235,22 @@ class Ledger:
     async def save_links(
         self, owner: str, links: Mapping[str, Link], opened: OpenRun | None
     ) -> None:
-        if not self._fault:
-            self._backlog.links.update(((owner, name), link) for name, link in links.items())
-            if opened:
-                self._backlog.runs[opened.run.id] = opened
+        owned = {(owner, name): link for name, link in links.items()}
+        self.links.update(owned)
+        self._backlog.add_links(owned)
+        if opened and self._fault:
+            self.touch(opened)
+        elif opened:
+            self._backlog.runs[opened.run.id] = opened
         await self.flush()
 
-    def _restore(self, opened: OpenRun) -> None:
-        """The store has come back without a run, so what we have of it is written again."""
-        opened.saved, opened.unsaved = 0, opened.records | opened.unsaved
-        self.touch(opened)
+    def _refill(self) -> None:
+        log.warning("The ledger's store has come back empty. Writing back what is in memory.")
+        for opened in self.cache:
+            self._backlog.restore(opened)
+        for account, balance in self._balances.items():
+            self._backlog.restore_balance(account, balance)
+        self._backlog.add_links(self.links)
 
     def _merge(self, filed: Filed) -> OpenRun:
         opened = self.cache.get(filed.run.id) or self._backlog.runs.get(filed.run.id)

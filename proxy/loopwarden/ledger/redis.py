@@ -1,16 +1,8 @@
-"""A store in Redis or Valkey, which any number of replicas share. Every key expires.
+"""A store in Redis or Valkey, which any number of replicas share."""
 
-    format            the ledger's format
-    run:ID            a hash: the run, its length and index keys, and a field for each record
-    entries:ID        a hash, by position          passages:ID   the same, for the transcript
-    account:NAME      a hash of sums               link:ID       a link
-    tip:N, mark:N     run ids, by time             edit:N        the run that edited at a link
-    runs              every run's id, by time      holds         each open hold's run
-
-The scripts work out their own keys, so Redis Cluster is not supported.
-"""
-
-from collections.abc import Iterator, Sequence
+import re
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import ceil
 from typing import Any
@@ -25,7 +17,9 @@ from redis.exceptions import ConnectionError as Disconnected
 from redis.exceptions import RedisError
 
 from loopwarden.config.settings import Settings
+from loopwarden.ledger import redis_scripts as scripts
 from loopwarden.ledger import store as stored
+from loopwarden.ledger.redis_scripts import PREFIX
 from loopwarden.ledger.store import (
     DAY_S,
     FORMAT,
@@ -43,70 +37,10 @@ from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import Spend
 
-PREFIX = "loopwarden:"
 TIMEOUT_S = 1.0
 MOST_CONNECTIONS = 64
 
-_RECORD = b"record:"
-
-# ARGV: how many run ids follow, those ids, and then the keys of the indexes to look in.
-_FIND = f"""
-local ids, found, seen = {{}}, {{}}, {{}}
-for i = 2, #ARGV do
-    local more = {{ARGV[i]}}
-    if i > ARGV[1] + 1 then
-        more = redis.call('ZREVRANGE', ARGV[i], 0, {stored.MOST_CANDIDATES - 1})
-    end
-    for _, id in ipairs(more) do table.insert(ids, id) end
-end
-for _, id in ipairs(ids) do
-    local run = seen[id] and {{}} or redis.call('HGETALL', '{PREFIX}run:' .. id)
-    seen[id] = true
-    if #run > 0 then
-        table.insert(found, {{run, redis.call('HGETALL', '{PREFIX}account:' .. id)}})
-    end
-end
-return found
-"""
-
-# A replica that is behind must not move a run back.
-_SAVE_RUN = f"""
-local id, body, length, updated, ttl = unpack(ARGV, 1, 5)
-local key = '{PREFIX}run:' .. id
-local held = redis.call('HMGET', key, 'length', 'tip', 'mark')
-if tonumber(held[1] or 0) <= tonumber(length) then
-    for i = 2, 3 do
-        if held[i] and held[i] ~= '' then redis.call('ZREM', held[i], id) end
-    end
-    redis.call('HSET', key, 'run', body, 'length', length, 'tip', ARGV[6], 'mark', ARGV[7])
-    for _, index in ipairs({{ARGV[6], ARGV[7], '{PREFIX}runs'}}) do
-        if index ~= '' then
-            redis.call('ZADD', index, updated, id)
-            redis.call('EXPIRE', index, ttl)
-        end
-    end
-end
-for _, kind in ipairs({{'run:', 'entries:', 'account:'}}) do
-    redis.call('EXPIRE', '{PREFIX}' .. kind .. id, ttl)
-end
-"""
-
-# Returns the record that was there first, if any. ARGV[4] opens a hold, and ARGV[5] closes one.
-_FILE = f"""
-local key = '{PREFIX}run:' .. ARGV[1]
-if redis.call('HSETNX', key, ARGV[2], ARGV[3]) == 0 then return redis.call('HGET', key, ARGV[2]) end
-if ARGV[4] ~= '' then
-    redis.call('HSET', '{PREFIX}holds', ARGV[4], ARGV[1])
-    redis.call('EXPIRE', '{PREFIX}holds', ARGV[6])
-end
-if ARGV[5] ~= '' then redis.call('HDEL', '{PREFIX}holds', ARGV[5]) end
-"""
-
-# ARGV: the key, its time to live, and then each sum's name and what to add to it.
-_ADD = """
-for i = 3, #ARGV, 2 do redis.call('HINCRBYFLOAT', ARGV[1], ARGV[i], ARGV[i + 1]) end
-redis.call('EXPIRE', ARGV[1], ARGV[2])
-"""
+_RECORD = scripts.RECORD.encode()
 
 
 class RedisStore(Store):
@@ -114,7 +48,7 @@ class RedisStore(Store):
 
     def __init__(self, url: str) -> None:
         """Raises `ValueError` for a URL that is not valid."""
-        self._where = urlsplit(url).netloc.rpartition("@")[2]  # Without the password.
+        self._where = _address(url)
         pool = BlockingConnectionPool.from_url(
             url,
             max_connections=MOST_CONNECTIONS,
@@ -124,8 +58,14 @@ class RedisStore(Store):
             retry=Retry(NoBackoff(), 1, (Disconnected,)),
             protocol=2,
         )
+        try:
+            pool.connection_class(**pool.connection_kwargs)
+        except (TypeError, RedisError) as error:
+            raise ValueError("the URL has an option that is not known") from error
         self._redis: Any = Redis.from_pool(pool)
         self._is_checked = False
+        self._epoch: bytes | None = None
+        self._may_hold_text = True
 
     async def open(self) -> None:
         with self._faults():
@@ -184,7 +124,7 @@ class RedisStore(Store):
 
     async def link(self, owner: str, name: str) -> Link | None:
         with self._faults():
-            body = await self._redis.get(f"{PREFIX}link:{stored.link_id(owner, name)}")
+            body = await self._redis.hget(f"{PREFIX}link:{stored.link_id(owner, name)}", "link")
             return stored.unpack_link(body) if body else None
 
     async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
@@ -196,22 +136,33 @@ class RedisStore(Store):
         for run, slot, record in slots:
             opens = record.id if isinstance(record, Hold) else ""
             closes = record.hold if isinstance(record, Decision) else ""
-            pipe.eval(_FILE, 0, run.id, _RECORD + slot.encode(), pack(record), opens, closes, ttl)
+            field = _RECORD + slot.encode()
+            pipe.eval(scripts.FILE, 0, run.id, field, pack(record), opens, closes, ttl)
         for change in batch.changes:
             _queue(pipe, change, ttl, ceil(batch.settings.transcripts.days * DAY_S))
         for name, link in batch.links.items():
-            pipe.set(f"{PREFIX}link:{stored.link_id(*name)}", pack(link), ex=ttl)
-        for account, spend in batch.spent.items():
-            sums = [part for field in asdict(spend).items() if field[1] for part in field]
-            pipe.eval(_ADD, 0, f"{PREFIX}account:{account}", max(ttl, DAY_S), *sums)
-        pipe.set(f"{PREFIX}format", FORMAT, ex=ttl, nx=True)
+            key = f"{PREFIX}link:{stored.link_id(*name)}"
+            pipe.eval(scripts.SAVE_LINK, 0, key, pack(link), link.run, link.at, ttl)
+        if batch.floors:
+            pipe.eval(scripts.RAISE, 0, max(ttl, DAY_S), *_sums(batch.floors))
+        if batch.spent:
+            pipe.eval(scripts.ADD, 0, *batch.receipt, max(ttl, DAY_S), *_sums(batch.spent))
+        for name, value in (("format", FORMAT), ("epoch", secrets.token_hex(8))):
+            pipe.set(PREFIX + name, value, nx=True).expire(PREFIX + name, max(ttl, DAY_S))
         with self._faults():
-            firsts = zip(slots, await pipe.execute(), strict=False)
+            *answers, epoch = await pipe.get(f"{PREFIX}epoch").execute()
+            self.losses += self._epoch not in (None, epoch)
+            self._epoch = epoch
+            firsts = zip(slots, answers, strict=False)
             return {(run.id, slot): stored.unpack_record(b) for (run, slot, _), b in firsts if b}
 
     async def prune(self, settings: Settings, now: float) -> None:
         """Keys expire by themselves. This drops what the two shared indexes say of them."""
         with self._faults():
+            if self._may_hold_text and not settings.transcripts.limit:
+                async for key in self._redis.scan_iter(f"{PREFIX}passages:*", count=1_000):
+                    await self._redis.unlink(key)
+            self._may_hold_text = settings.transcripts.limit > 0
             oldest = now - settings.ledger.keep_days * DAY_S
             await self._redis.zremrangebyscore(f"{PREFIX}runs", "-inf", oldest)
             holds = await self._redis.hgetall(f"{PREFIX}holds")
@@ -224,7 +175,7 @@ class RedisStore(Store):
 
     async def _find(self, ids: Sequence[str], indexes: Sequence[str]) -> list[Filed]:
         with self._faults():
-            found = await self._redis.eval(_FIND, 0, len(ids), *ids, *indexes)
+            found = await self._redis.eval(scripts.FIND, 0, len(ids), *ids, *indexes)
             return [_filed(_paired(run), _paired(account)) for run, account in found]
 
     async def _each(self, command: str, kind: str, names: Sequence[str], *more: object) -> Any:
@@ -244,6 +195,23 @@ class RedisStore(Store):
             raise StoreError(f"Redis at {self._where}: {cause}") from error
 
 
+def _address(url: str) -> str:
+    """The host and the port. A bare `/`, `?` or `#` would put part of a password in their place."""
+    parts = urlsplit(url)
+    if not (parts.hostname and re.fullmatch(r"/?\d*", parts.path)):
+        raise ValueError("the URL needs a host, and its path must be a database's number")
+    if "@" in parts.query + parts.fragment:
+        raise ValueError("a password must be percent-encoded")
+    return parts.netloc.rpartition("@")[2]
+
+
+def _sums(accounts: Mapping[str, Spend]) -> Iterator[object]:
+    for account, spend in accounts.items():
+        for name, amount in asdict(spend).items():
+            if amount:
+                yield from (f"{PREFIX}account:{account}", name, amount)
+
+
 def _queue(pipe: Any, change: Change, ttl: int, transcript_ttl: int) -> None:
     run = change.run
     if change.entries:
@@ -258,7 +226,7 @@ def _queue(pipe: Any, change: Change, ttl: int, transcript_ttl: int) -> None:
             pipe.set(f"{PREFIX}edit:{indexed(run.owner, edit.anchor.link)}", run.id, ex=ttl)
     indexes = zip(("tip", "mark"), run.index(), strict=True)
     keys = ["" if value is None else f"{PREFIX}{kind}:{value}" for kind, value in indexes]
-    pipe.eval(_SAVE_RUN, 0, run.id, pack(run), run.length, repr(run.updated), ttl, *keys)
+    pipe.eval(scripts.SAVE_RUN, 0, run.id, pack(run), run.length, repr(run.updated), ttl, *keys)
 
 
 def _paired(flat: list[bytes]) -> dict[bytes, bytes]:

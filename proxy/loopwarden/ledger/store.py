@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import sha256
@@ -67,6 +67,10 @@ class Batch:
     spent: Mapping[str, Spend]
     """To be added to each account: a run's id, or the name from `day_account`."""
     settings: Settings
+    receipt: tuple[str, int] = ("", 1)
+    """A writer, and its number for `spent`. Where a failed write can arrive, each counts once."""
+    floors: Mapping[str, Spend] = field(default_factory=dict)
+    """What these accounts held at least, before a shared store lost them."""
 
 
 class Store(ABC):
@@ -74,6 +78,8 @@ class Store(ABC):
 
     shared: ClassVar[bool]
     """Whether other replicas write to it, so that a cached run may be out of date."""
+    losses = 0
+    """How often a write has found that it has come back empty."""
 
     @abstractmethod
     async def open(self) -> None:
