@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from loopwarden.service import Options
 
 GC_ALLOCATIONS = 20_000
+OPEN_FILES = 16_384
+"""An open request takes two. Many systems allow 1,024 unless a process asks for more."""
 
 
 def serve(
@@ -82,10 +85,21 @@ def serve(
     except ValueError as error:
         fail(f"--upstream {error}")
     logs.configure(log_format)
+    _allow_open_files()
     token = os.environ.get("LOOPWARDEN_ADMIN_TOKEN", "").strip() or None
     options = Options(config, overrides, host, port, admin_host, admin_port, store, token, drain)
     with failing_on(ConfigError, UnknownFormat, CannotStart):
         run_async(_serve(options))
+
+
+def _allow_open_files() -> None:
+    with suppress(ImportError, OSError, ValueError):  # Windows has no such limit.
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _serve(options: "Options") -> None:

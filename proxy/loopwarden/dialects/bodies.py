@@ -43,7 +43,10 @@ def dump(value: object) -> bytes:
     """Keeps the order of keys, and every value that `parse_exactly` can give."""
     with suppress(orjson.JSONEncodeError):
         return orjson.dumps(value)
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    try:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    except RecursionError:  # Just how deep a value may be depends on how deep the stack is.
+        raise Unreadable("a value is nested too deeply") from None
     return text.encode("utf-8", "backslashreplace")
 
 
@@ -59,6 +62,11 @@ def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     return "" if value is None else dump(value).decode()
+
+
+def model_of(body: Json) -> str:
+    model = body.get("model")
+    return model if isinstance(model, str) else ""
 
 
 def as_count(value: object) -> int:

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from loopwarden.dialects import chat_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
-from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text, dump
+from loopwarden.dialects.bodies import (
+    Json,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    dump,
+    model_of,
+)
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.events import Event
 from loopwarden.trajectory.edits import Placement
@@ -143,7 +151,7 @@ class Chat(Dialect):
             "id": saying.id("chatcmpl-"),
             "object": "chat.completion",
             "created": saying.time,
-            "model": as_text(request.get("model")),
+            "model": model_of(request),
             "choices": [
                 {"index": index, "message": message, "finish_reason": reason}
                 for index in range(count)

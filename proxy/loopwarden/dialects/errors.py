@@ -61,6 +61,12 @@ class SocketRefused(UpstreamRefused):
         self.status = status if status >= 400 else self.status
 
 
+class UploadTimedOut(ProxyError):
+    status = 408
+    code = "request_timeout"
+    retryable = True
+
+
 class BodyTooLarge(ProxyError):
     status = 413
     code = "request_too_large"

@@ -29,7 +29,7 @@ class Event(Struct, frozen=True):
 
 
 def event(data: Json, name: str = "") -> Event:
-    heading = f"event: {name}\n".encode() if name else b""
+    heading = f"event: {name}\n".encode(errors="replace") if name else b""
     return Event(heading + b"data: " + dump(data) + b"\n\n")
 
 

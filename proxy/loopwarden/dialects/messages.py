@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from loopwarden.dialects import messages_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
-from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
+from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text, model_of
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
@@ -170,7 +170,7 @@ class Messages(Dialect):
             "id": saying.id("msg_"),
             "type": "message",
             "role": "assistant",
-            "model": as_text(request.get("model")),
+            "model": model_of(request),
             "content": [block],
             "stop_reason": "tool_use" if saying.tool else "end_turn",
             "stop_sequence": None,

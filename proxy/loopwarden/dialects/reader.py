@@ -17,6 +17,7 @@ from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, Unreadable, parse
+from loopwarden.dialects.sizes import check_marks, read_within_limits
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
 from loopwarden.trajectory.messages import SYNTHETIC, Message
@@ -73,6 +74,7 @@ class Reader:
             parsed, body, items = resumed
             history, start = known.history, known.messages
         else:
+            check_marks(raw)
             parsed, body, history, start = raw, parse(raw), History(), 0
             items = dialect.items(body)
         messages: list[Message] = []
@@ -80,7 +82,7 @@ class Reader:
         if dialect.parent(body) is None:
             while start < len(items):
                 stop = dialect.next_reply(items, start + SLICE) or len(items)
-                messages += (piece := list(dialect.read(items, start, stop)))
+                messages += (piece := list(read_within_limits(dialect, items, start, stop)))
                 history, start = extend(history, piece, reading), stop
                 if start < len(items) or len(parsed) > LARGE:
                     yield
@@ -133,6 +135,7 @@ def _parse_rest(
     """Parses the request with one stand-in for all of the known messages."""
     rest = b'%b"%b"%b' % (raw[: known.start], _STAND_IN.encode(), raw[known.end :])
     try:
+        check_marks(rest)
         body = parse(rest)
         first, *new = dialect.items(body) or [None]
     except Unreadable:  # Another field began as the history did. The whole will tell.

@@ -6,7 +6,15 @@ from itertools import groupby
 from loopwarden.dialects import responses_items as kinds
 from loopwarden.dialects import responses_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
-from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text, dump
+from loopwarden.dialects.bodies import (
+    Json,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    dump,
+    model_of,
+)
 from loopwarden.dialects.content import halt_in, text_of, with_text
 from loopwarden.dialects.events import Event
 from loopwarden.trajectory.edits import Placement
@@ -181,7 +189,7 @@ class Responses(Dialect):
             "id": saying.id("resp_"),
             "object": "response",
             "created_at": saying.time,
-            "model": as_text(request.get("model")),
+            "model": model_of(request),
             "status": "completed",
             "parallel_tool_calls": True,
             "tool_choice": "auto",

@@ -8,6 +8,7 @@ from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, as_text, dump, parse_exactly
 from loopwarden.dialects.editing import pack_items, unpack_items
 from loopwarden.dialects.errors import NotStored, Overloaded
+from loopwarden.dialects.sizes import read_within_limits
 from loopwarden.gateway.callers import Caller
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.chains import Chains
@@ -38,7 +39,7 @@ class Chaining:
             items = _still_to_send(caller, dialect, dialect.items(exact), link)
             raw = dump({**exact, dialect.history_field: items})
         messages = _kept(dialect, link.taken if link else b"")
-        messages += dialect.read(items, 0, len(items))
+        messages += read_within_limits(dialect, items, 0, len(items))
         before = History(link=fingerprint(parent))
         if link and link.run:
             if entries := tuple(await self._chains.entries(caller.owner, link)):

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Json, as_text, dump, parse_exactly
+from loopwarden.dialects.bodies import Json, dump, model_of, parse_exactly
 from loopwarden.dialects.editing import Placed, apply_edits
+from loopwarden.dialects.metering import text_size
 from loopwarden.gateway.callers import Caller
 from loopwarden.ledger.tracking import Position
 from loopwarden.supervision.policy import Mode, Policy
@@ -40,6 +41,9 @@ class Exchange:
     is_step: bool = True
     """False if the history is only being counted or compacted."""
     supervisor: Supervisor = field(init=False)
+    prepared: bytes = b""
+    """What goes upstream first, unless a hold changes it."""
+    _text_size: int | None = None
     edits: list[Placed] = field(default_factory=list)
     finding: Finding | None = None
     action: Action = Action.FORWARD
@@ -55,7 +59,7 @@ class Exchange:
 
     @property
     def model(self) -> str:
-        return as_text(self.body.get("model"))
+        return model_of(self.body)
 
     @property
     def at(self) -> int:
@@ -103,6 +107,16 @@ class Exchange:
     @property
     def placement(self) -> Placement:
         return self.caller.upstream.settings.nudge_placement or self.dialect.placement
+
+    @property
+    def text_size(self) -> int:
+        """The request's bytes, for an estimate of its tokens."""
+        return text_size(self.raw) if self._text_size is None else self._text_size
+
+    def release_body(self) -> None:
+        """A stream can last for minutes, and the request's bytes are most of what it would hold."""
+        self._text_size, self.raw, self.prepared = self.text_size, b"", b""
+        self.body = {"model": self.model, "stream": self.streamed}
 
     def headers(self) -> dict[str, str]:
         if self.caller.policy.mode is Mode.OFF:

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from loopwarden.dialects.bodies import as_object, as_text
+from loopwarden.dialects.bodies import Unreadable, as_object, as_text
 from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamRefused, UpstreamUnreachable
 from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.chaining import Chaining
@@ -38,26 +38,26 @@ class Forwarder:
         self._chaining = chaining
         self._cut_offs = cut_offs
 
-    async def answer(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
+    async def answer(self, exchange: Exchange) -> web.StreamResponse:
         if _needs_nothing(exchange):
             try:
-                return await self._asker.relay(exchange, body)
+                return await self._asker.relay(exchange)
             except UpstreamUnreachable as error:
                 return error_reply(exchange.dialect, error, exchange.headers())
         outlet = Outlet(exchange)
         try:
-            response = await self._answer_with_care(exchange, outlet, body)
+            response = await self._answer_with_care(exchange, outlet)
         except (ProxyError, ConnectionError) as error:
             response = await _failed(exchange, outlet, error)
+        except (Unreadable, RecursionError):
+            response = await outlet.fail(Unchecked("The request or its reply nests too deeply."))
         return await outlet.finish(response)
 
-    async def _answer_with_care(
-        self, exchange: Exchange, outlet: Outlet, body: bytes
-    ) -> web.StreamResponse:
+    async def _answer_with_care(self, exchange: Exchange, outlet: Outlet) -> web.StreamResponse:
         if exchange.is_bound_by_tool_rules and exchange.dialect.answers_elsewhere(exchange.body):
             raise Unchecked("The calls of a background response cannot be checked.")
         ready = await self._pauses.before_asking(exchange, outlet)
-        body = exchange.outgoing() if exchange.action is Action.ASK else body
+        body = exchange.outgoing() if exchange.action is Action.ASK else exchange.prepared
         can_veto, reads_calls = exchange.policy.can_veto, exchange.policy.reads_calls
         hold = HoldBack.CALLS if exchange.enforced and reads_calls else HoldBack.ENDING
         while exchange.action is not Action.HALT:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from loopwarden.dialects.bodies import as_object, as_text
 from loopwarden.dialects.editing import pack_items
 from loopwarden.dialects.errors import Unchecked
+from loopwarden.dialects.sizes import MOST_CALLS
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.hooks import Hooks, Objection
@@ -68,7 +69,10 @@ class Guard:
     def _objection(self, exchange: Exchange, proposal: Proposal) -> Objection | None:
         """A veto in shadow is recorded, and is no objection."""
         for choice, reply in enumerate(exchange.dialect.replies(proposal.reply)):
-            findings = vet(reply.calls, exchange.supervisor, exchange.reading)
+            if len(reply.calls) > MOST_CALLS and exchange.is_bound_by_tool_rules:
+                raise Unchecked(f"The upstream's reply has more than {MOST_CALLS:,} calls.")
+            findings = vet(reply.calls[:MOST_CALLS], exchange.supervisor, exchange.reading)
+            findings += [None] * (len(reply.calls) - len(findings))
             binding = [one if one and not exchange.shadows(one) else None for one in findings]
             if any(binding):
                 return choice, binding

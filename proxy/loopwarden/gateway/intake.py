@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from loopwarden.dialects.errors import BadRequest, BodyTooLarge, Overloaded
+from loopwarden.dialects.errors import BadRequest, BodyTooLarge, Overloaded, UploadTimedOut
 from loopwarden.gateway.upstream import BROKEN_BODY
 
 T = TypeVar("T")
@@ -19,6 +19,9 @@ MOST_BYTES_IN_FLIGHT = 1 << 30
 
 MOST_OPEN_REQUESTS = 4_096
 """Upstream connections are not limited, since requests would queue for them unseen."""
+
+UPLOAD_S = 300.0
+"""The time that a supervised request's body has to arrive in."""
 
 
 class Intake:
@@ -38,6 +41,15 @@ class Intake:
 
     async def read(self, request: web.BaseRequest) -> bytes:
         _check_size(request.content_length or 0)
+        if request.content.is_eof():  # It is all here, as most are, and needs no timer.
+            return await self._read(request)
+        try:
+            async with asyncio.timeout(UPLOAD_S):
+                return await self._read(request)
+        except TimeoutError:
+            raise UploadTimedOut(f"The body did not arrive within {UPLOAD_S:g} seconds.") from None
+
+    async def _read(self, request: web.BaseRequest) -> bytes:
         chunks, name = [], id(request)
         try:
             while not request.content.at_eof():

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from loopwarden.dialects.bodies import Unreadable, parse
 from loopwarden.dialects.reader import SLICE, Reader
 from loopwarden.dialects.routes import Endpoint
+from loopwarden.dialects.sizes import check_marks
 from loopwarden.gateway.callers import Caller
 from loopwarden.gateway.chaining import NOT_IN_REQUEST, Chaining
 from loopwarden.gateway.exchange import Exchange
@@ -40,6 +41,7 @@ class Placer:
         """Raises `Unreadable`, and `NotStored` for an id that cannot be used."""
         dialect, link = endpoint.dialect, None
         if caller.upstream.has_key and dialect.keeps_history:
+            check_marks(raw)
             await self._chaining.check_owner(caller, dialect.references(parse(raw)))
         reading = self._reader.reading(caller.key, caller.policy.automatic_prompts)
         body, history, messages = await paced(self._reader.read(dialect, raw, reading))
