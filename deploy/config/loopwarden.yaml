@@ -1,0 +1,3 @@
+# Every replica takes an edit within a second. See docs/configuration.md.
+policies:
+  default: {mode: shadow}
