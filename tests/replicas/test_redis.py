@@ -1,16 +1,21 @@
 """What only the Redis ledger has to get right."""
 
+import asyncio
+
 import pytest
 
 from loopwarden.config.settings import Settings
+from loopwarden.ledger import ledger
 from loopwarden.ledger.redis import RedisStore
 from loopwarden.ledger.store import FORMAT, Batch, StoreError, UnknownFormat
 from loopwarden.service import CannotStart
 from loopwarden.supervision.records import Decision, Link, Outcome
+from loopwarden.telemetry.logs import Lapses
+from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.usage import Spend
 from tests.replicas.values import NOW, OURS, change, hold, run, write
 from tests.support.operator import policy
-from tests.support.proxy import KEY
+from tests.support.proxy import KEY, PATIENCE_S
 from tests.support.redis import PASSWORD, redis_server
 from tests.support.scripts import PREFIX, stuck
 
@@ -60,6 +65,20 @@ async def test_a_replica_that_is_behind_does_not_move_a_conversation_back(store)
     for at in (10, 9):
         await store.write(Batch([], {(OURS, "conv"): Link("a", at)}, {}, Settings()))
     assert await store.link(OURS, "conv") == Link("a", 10)
+
+
+async def test_upkeep_ends_at_whatever_moment_it_is_cancelled(store, monkeypatch):
+    for name in ("WRITE_BEHIND_S", "PRUNE_S"):
+        monkeypatch.setattr(ledger, name, 0)
+    metrics = Metrics()
+    kept = ledger.Ledger(store, metrics, Lapses(metrics))
+    for turns in range(150):
+        upkeep = asyncio.create_task(kept.maintain())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        upkeep.cancel()
+        done, _ = await asyncio.wait([upkeep], timeout=PATIENCE_S)
+        assert done, turns
 
 
 async def test_a_later_format_is_left_untouched(store, server):

@@ -60,7 +60,9 @@ class Ledger:
     async def maintain(self) -> None:
         """Writes behind, prunes, and finds out when a failed store is back, until cancelled."""
         pruned, tried, losses = 0.0, 0.0, 0
-        while True:
+        task = asyncio.current_task()
+        # The Redis client sends with `wait_for`, which in Python 3.11 can swallow a cancellation.
+        while task and not task.cancelling():
             await asyncio.sleep(RETRY_S if self._fault else WRITE_BEHIND_S)
             try:
                 is_due = self.store.shared and time.monotonic() - tried >= RETRY_S

@@ -147,8 +147,8 @@ class RedisStore(Store):
             pipe.eval(scripts.RAISE, 0, max(ttl, DAY_S), *_sums(batch.floors))
         if batch.spent:
             pipe.eval(scripts.ADD, 0, *batch.receipt, max(ttl, DAY_S), *_sums(batch.spent))
-        for name, value in (("format", FORMAT), ("epoch", secrets.token_hex(8))):
-            pipe.set(PREFIX + name, value, nx=True).expire(PREFIX + name, max(ttl, DAY_S))
+        for fact, value in (("format", FORMAT), ("epoch", secrets.token_hex(8))):
+            pipe.set(PREFIX + fact, value, nx=True).expire(PREFIX + fact, max(ttl, DAY_S))
         with self._faults():
             *answers, epoch = await pipe.get(f"{PREFIX}epoch").execute()
             self.losses += self._epoch not in (None, epoch)
