@@ -15,7 +15,7 @@ from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import holding, steering
-from loopwarden.supervision.records import Decision, Hold, HoldKind, Outcome
+from loopwarden.supervision.records import Decision, Hold, HoldKind
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import nudge_for
@@ -133,11 +133,11 @@ class Holder:
 
     def _replace_cards(self, exchange: Exchange, hold: Hold) -> None:
         opened = exchange.position.opened
-        for card in steering.undecided(opened.records) if hold.kind is HoldKind.CHECK_IN else ():
+        if hold.kind is not HoldKind.CHECK_IN:
+            return
+        for card in steering.undecided(opened.records):
             if card.kind is HoldKind.CHECK_IN and card.at < hold.at:
-                why = "A later check-in has taken its place."
-                closing = Decision(card.id, time.time(), Outcome.CLOSED, message=why)
-                self._ledger.note(opened, f"decision:{card.id}", closing)
+                self._journal.close_hold(opened, card, "A later check-in has taken its place.")
 
 
 def _final_decision(opened: OpenRun, hold: Hold) -> Decision | None:

@@ -6,13 +6,22 @@ from dataclasses import dataclass
 
 from loopwarden.gateway.census import Census, Stall
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import steering
 from loopwarden.supervision.policy import Mode
-from loopwarden.supervision.records import Applied, Decision, Intervention, Order, Outcome, Recovery
+from loopwarden.supervision.records import (
+    Applied,
+    Decision,
+    Hold,
+    Intervention,
+    Order,
+    Outcome,
+    Recovery,
+)
 from loopwarden.supervision.runs import State, group_of
 from loopwarden.supervision.verdict import Finding
-from loopwarden.telemetry.logs import log
+from loopwarden.telemetry.logs import log_event
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
@@ -45,7 +54,7 @@ class Journal:
         """`occasion` tells apart several findings of one watcher on one request."""
         position, key, action = exchange.position, exchange.caller.name, finding.action
         at = finding.since if action is Action.HALT else position.at
-        mode = Mode.SHADOW if finding.shadow else Mode.ENFORCE
+        mode = Mode.of(finding.shadow)
         reason = finding.evidence.sentence(quote=self._ledger.transcripts.limit > 0)
         record = Intervention(
             at, position.step, time.time(), finding.watcher, action, reason, finding.shadow
@@ -62,11 +71,9 @@ class Journal:
             self._ledger.update(position.opened, before_stall=position.opened.spend)
             self._count_in_group(exchange, "stalled")
         self._metrics.interventions[key, finding.watcher, action, mode].inc()
-        fields = {"key": key, "run": run.id, "step": position.step, "watcher": finding.watcher}
-        where = " ".join(f"{name}={value}" for name, value in fields.items())
-        fields |= {"event": "intervention", "action": action, "mode": mode, "reason": reason}
+        where = {"key": key, "run": run.id, "step": position.step, "watcher": finding.watcher}
         done = f"would {action} (shadow)" if finding.shadow else action
-        log.info(f"{done} {where}: {reason}", extra={"fields": fields})
+        log_event("intervention", done, where, reason, action=action, mode=mode)
         if position.opened.accepted and not finding.shadow:
             for listener in self.listeners:
                 listener(Notice(action, key, run.id, position.step, finding.watcher, reason, hold))
@@ -77,7 +84,9 @@ class Journal:
         if exchange.position.opened.records:
             turn_began = exchange.supervisor.turn_began
             self._close_holds(exchange, "A person has started a new turn.", before=turn_began)
-            self._close_holds(exchange, "The agent has gone on without it.", exchange.at, True)
+            self._close_holds(
+                exchange, "The agent has gone on without it.", before=exchange.at, only_waiting=True
+            )
             nudge = self._open_nudge(exchange)
             if nudge and exchange.supervisor.calm_at > nudge.at:
                 self._recovered(exchange, nudge)
@@ -114,6 +123,10 @@ class Journal:
         self.census.note(opened.run.id, None)
         self.set_state(exchange, State.ANSWERED)
 
+    def close_hold(self, opened: OpenRun, hold: Hold, why: str) -> None:
+        closing = Decision(hold.id, time.time(), Outcome.CLOSED, message=why)
+        self._ledger.note(opened, f"decision:{hold.id}", closing)
+
     def set_state(self, exchange: Exchange, state: State) -> None:
         if exchange.position.opened.run.state is not state:
             self._ledger.update(exchange.position.opened, state=state)
@@ -121,18 +134,17 @@ class Journal:
     def _count_if_stuck(self, exchange: Exchange, nudge: Intervention | None) -> None:
         found, stall = nudge or exchange.finding, None
         if found and finds_stalls(found.watcher):
-            mode = Mode.SHADOW if found.shadow else Mode.ENFORCE
+            mode = Mode.of(found.shadow)
             stall = Stall(exchange.at, (exchange.caller.name, found.watcher, mode))
         self.census.note(exchange.position.opened.run.id, stall)
 
     def _close_holds(
-        self, exchange: Exchange, why: str, before: int, only_waiting: bool = False
+        self, exchange: Exchange, why: str, *, before: int, only_waiting: bool = False
     ) -> None:
         opened = exchange.position.opened
         for hold in steering.undecided(opened.records):
             if hold.at < before and (hold.waits or not only_waiting):
-                closing = Decision(hold.id, time.time(), Outcome.CLOSED, message=why)
-                self._ledger.note(opened, f"decision:{hold.id}", closing)
+                self.close_hold(opened, hold, why)
 
     def _open_nudge(self, exchange: Exchange) -> Intervention | None:
         """This turn's latest nudge about a stall, unless the run has recovered or halted since."""
@@ -158,7 +170,7 @@ class Journal:
     def _recovered(self, exchange: Exchange, nudge: Intervention) -> None:
         record = Recovery(nudge.at, time.time())
         if self._ledger.note(exchange.position.opened, f"recovery:{nudge.at}", record):
-            mode = Mode.SHADOW if nudge.shadow else Mode.ENFORCE
+            mode = Mode.of(nudge.shadow)
             self._metrics.recoveries[exchange.caller.name, nudge.watcher, mode].inc()
             if not exchange.position.opened.run.stall_ended:
                 self._ledger.update(exchange.position.opened, stall_ended=True)

@@ -15,7 +15,7 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.records import Repair, RepairKind
-from loopwarden.telemetry.logs import log
+from loopwarden.telemetry.logs import log_event
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.edits import Edit, Mend, anchor_of
 from loopwarden.trajectory.history import Place
@@ -30,18 +30,16 @@ class Repairs:
     def record(self, exchange: Exchange, kind: RepairKind, reason: str, occasion: object) -> None:
         """The ledger has each once. Work that a resend causes again is counted again."""
         position, key, shadow = exchange.position, exchange.caller.name, not exchange.enforced
-        mode = Mode.SHADOW if shadow else Mode.ENFORCE
+        mode = Mode.of(shadow)
         repair = Repair(position.at, position.step, time.time(), kind, reason, shadow)
         is_new = self._ledger.note(position.opened, f"repair:{mode}:{kind}:{occasion}", repair)
         is_mend = kind in (RepairKind.MISSING_RESULT, RepairKind.ORPHAN_RESULT)
         if not exchange.is_step or (is_mend and not is_new):
             return
         self._metrics.repairs[key, kind, mode].inc()
-        fields = {"key": key, "run": position.opened.run.id, "step": position.step, "kind": kind}
-        where = " ".join(f"{name}={value}" for name, value in fields.items())
-        fields |= {"event": "repair", "mode": mode, "reason": reason}
+        where = {"key": key, "run": position.opened.run.id, "step": position.step, "kind": kind}
         done = "would repair (shadow)" if shadow else "repair"
-        log.info(f"{done} {where}: {reason}", extra={"fields": fields})
+        log_event("repair", done, where, reason, mode=mode)
 
     async def keep(self, exchange: Exchange, edits: dict[str, Edit]) -> None:
         """They stand even with the store down, and are then put back from memory alone."""

@@ -24,6 +24,11 @@ class Mode(StrEnum):
     SHADOW = "shadow"
     OFF = "off"
 
+    @classmethod
+    def of(cls, shadow: bool) -> "Mode":
+        """The label of something that was done, or in `shadow` only recorded."""
+        return cls.SHADOW if shadow else cls.ENFORCE
+
 
 class EscalationSettings(Section, frozen=True):
     firm_after: int = Field(

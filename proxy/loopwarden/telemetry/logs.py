@@ -3,6 +3,7 @@
 import json
 import logging
 import traceback
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 
@@ -45,6 +46,15 @@ def configure(form: LogFormat) -> None:
     handler.setFormatter(_Formatter(form))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     log.setLevel(logging.INFO)
+
+
+def log_event(
+    event: str, done: str, where: Mapping[str, object], reason: str, **more: object
+) -> None:
+    """The readable line shows `where`. The JSON has `more` too."""
+    spelt = " ".join(f"{name}={value}" for name, value in where.items())
+    fields = {**where, "event": event, **more, "reason": reason}
+    log.info(f"{done} {spelt}: {reason}", extra={"fields": fields})
 
 
 def origin(error: BaseException) -> str:

@@ -65,9 +65,8 @@ class Family(dict[tuple[str, ...] | str, M], Generic[M]):
         self._metric: M = metric
 
     def __missing__(self, values: tuple[str, ...] | str) -> M:
-        series = self[values] = self._metric.labels(
-            *((values,) if isinstance(values, str) else values)
-        )
+        labels = (values,) if isinstance(values, str) else values
+        series = self[values] = self._metric.labels(*labels)
         return series
 
     def declare(self, *values: Iterable[str]) -> None:
@@ -97,21 +96,13 @@ class Metrics:
             "decisions", "Holds decided, by a `person` or a `timeout`.", "key", "outcome", "by"
         )
         self.open_holds = Family(
-            Gauge(
-                "open_holds",
-                "Requests that wait for a person.",
-                ["key"],
-                NAMESPACE,
-                registry=self.registry,
-            )
+            self._gauge("open_holds", "Requests that wait for a person.", "key")
         )
         self.stuck_runs = Family(
-            Gauge(
+            self._gauge(
                 "stuck_runs",
                 "Runs in a stall, or halted for one, that sent a request in the last five minutes.",
-                ["key", "watcher", "mode"],
-                NAMESPACE,
-                registry=self.registry,
+                *("key", "watcher", "mode"),
             )
         )
         self.tokens = self._counter(
@@ -203,14 +194,13 @@ class Metrics:
     def _counter(self, name: str, about: str, *labels: str) -> Family[Counter]:
         return Family(Counter(name, about, labels, NAMESPACE, registry=self.registry))
 
-    def _gauge(self, name: str, about: str) -> Gauge:
-        return Gauge(name, about, (), NAMESPACE, registry=self.registry)
+    def _gauge(self, name: str, about: str, *labels: str) -> Gauge:
+        return Gauge(name, about, labels, NAMESPACE, registry=self.registry)
 
     def _histogram(
         self, name: str, about: str, buckets: tuple[float, ...], label: str
     ) -> Family[Histogram]:
-        return Family(
-            Histogram(
-                name, about, [label], NAMESPACE, "", "seconds", self.registry, buckets=buckets
-            )
+        histogram = Histogram(
+            name, about, [label], NAMESPACE, unit="seconds", registry=self.registry, buckets=buckets
         )
+        return Family(histogram)
