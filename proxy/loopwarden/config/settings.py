@@ -151,3 +151,9 @@ class Settings(Section, frozen=True):
     webhooks: tuple[WebhookSettings, ...] = ()
     ledger: LedgerSettings = Field(default_factory=LedgerSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)
+
+    def policy_name(self, key_name: str) -> str:
+        return next((key.policy for key in self.keys if key.name == key_name), DEFAULT)
+
+    def policy_of(self, key_name: str) -> Policy:
+        return self.policies[self.policy_name(key_name)]

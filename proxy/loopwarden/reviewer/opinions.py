@@ -31,11 +31,10 @@ class Opinions:
     Both methods may raise `Missing`, `Conflict`, `NoOpinion` and `StoreError`.
     """
 
-    def __init__(self, ledger: Ledger, reviewer: Reviewer, policy_of: Callable[[str], Policy]):
+    def __init__(self, ledger: Ledger, reviewer: Reviewer) -> None:
         self._ledger = ledger
         self._desk = Desk(ledger)
         self._reviewer = reviewer
-        self._policy_of = policy_of
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def why(self, run_id: str, step: int, by: str) -> Opinion:
@@ -83,7 +82,7 @@ class Opinions:
         async with self._turns.setdefault(f"{run.id} {slot}", asyncio.Lock()):
             if isinstance(kept := opened.records.get(slot), Opinion):
                 return kept
-            policy = self._policy_of(run.key)
+            policy = ledger.settings.policy_of(run.key)
             settings = getattr(policy.watchers, REVIEWER)
             if not can_be_asked(policy):
                 raise Conflict(

@@ -4,7 +4,6 @@ from aiohttp import web
 from msgspec.structs import asdict
 from pydantic import Field
 
-from loopwarden.console.api.policies import policy_name
 from loopwarden.console.api.views import View
 from loopwarden.console.door import PERSON
 from loopwarden.console.wire import Refusal, body_of, reply
@@ -43,11 +42,7 @@ def _view(record: Opinion | Review) -> View:
 
 class OpinionRoutes:
     def __init__(self, ledger: Ledger, reviewer: Reviewer) -> None:
-        self._opinions = Opinions(
-            ledger,
-            reviewer,
-            lambda key: ledger.settings.policies[policy_name(ledger.settings, key)],
-        )
+        self._opinions = Opinions(ledger, reviewer)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post("/api/runs/{id}/{question:why|review}", self._ask)]

@@ -9,10 +9,6 @@ from loopwarden.console.wire import reply
 from loopwarden.supervision.policy import Policy
 
 
-def policy_name(settings: Settings, key_name: str) -> str:
-    return next((key.policy for key in settings.keys if key.name == key_name), DEFAULT)
-
-
 class PolicyRoutes:
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings

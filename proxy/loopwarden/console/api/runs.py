@@ -10,7 +10,6 @@ from loopwarden.config.settings import Settings
 from loopwarden.console.api import listing, views
 from loopwarden.console.api.holds import LONGEST_MESSAGE
 from loopwarden.console.api.opinions import opinions_of
-from loopwarden.console.api.policies import policy_name
 from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.door import PERSON
 from loopwarden.console.wire import Refusal, bad_input, body_of, query_of, reply
@@ -92,20 +91,21 @@ class RunRoutes:
         opened = await self._desk.run(request.match_info["id"])
         entries, passages = await self._read(opened.run.id)
         run, records = opened.run, opened.records
+        policy = self._settings().policy_of(run.key)
         changes = steering.in_order(steering.each(records, Adjustment))
         holds = views.holds(run, records, self._ledger.transcripts)
         return reply(
             {
                 **views.run(run, passages.get(TASK, Passage()).text, opened.spend),
-                **opinions_of(self._ledger, self._policy(run.key), records),
+                **opinions_of(self._ledger, policy, records),
                 "findings": views.findings(records),
                 "repairs": views.repairs(records),
                 "holds": [hold for hold in holds if hold["waits"]],
                 "cards": [hold for hold in holds if not hold["waits"]],
                 "commands": views.commands(run, records),
                 "adjustments": views.adjustments(records),
-                "policy": policy_name(self._settings(), run.key),
-                "settings": _steerable(adjusted(self._policy(run.key), changes)),
+                "policy": self._settings().policy_name(run.key),
+                "settings": _steerable(adjusted(policy, changes)),
                 "timeline": timeline(entries, passages, records),
             }
         )
@@ -130,7 +130,7 @@ class RunRoutes:
         run = (await self._desk.run(request.match_info["id"])).run
         try:
             ruling = await self._desk.adjust(
-                run.id, layer, request[PERSON].name, self._policy(run.key)
+                run.id, layer, request[PERSON].name, self._settings().policy_of(run.key)
             )
         except ValidationError as error:
             raise bad_input(error, Policy) from None
@@ -142,10 +142,6 @@ class RunRoutes:
         if not ledger.transcripts.limit:
             return entries, {}
         return entries, await ledger.attempt(lambda: ledger.store.passages(run_id))
-
-    def _policy(self, key_name: str) -> Policy:
-        settings = self._settings()
-        return settings.policies[policy_name(settings, key_name)]
 
 
 def _steerable(policy: Policy) -> views.View:
