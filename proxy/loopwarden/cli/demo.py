@@ -1,14 +1,13 @@
 """`loopwarden demo`."""
 
 import asyncio
-import signal
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from loopwarden.cli.support import fail, failing_on, run_async
+from loopwarden.cli.support import fail, failing_on, on_stop_signal, run_async
 from loopwarden.config.settings import check_base_url
 
 MODEL_PORT = 4102
@@ -68,13 +67,7 @@ def demo(
 
 
 async def _until_signalled(work: Coroutine[None, None, None]) -> None:
-    task, loop = asyncio.create_task(work), asyncio.get_running_loop()
-
-    def stop(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        loop.call_soon_threadsafe(task.cancel)
-
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
+    task = asyncio.create_task(work)
+    on_stop_signal(task.cancel)
     with suppress(asyncio.CancelledError):
         await task

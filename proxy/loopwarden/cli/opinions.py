@@ -6,12 +6,10 @@ from typing import Annotated
 import typer
 
 from loopwarden.cli import showing
-from loopwarden.cli.api import AdminUrl, AsJson, View, ask
+from loopwarden.cli.api import AdminUrl, AsJson, RunId, View, ask
 
 PATIENCE_S = 600
 """The reviewer's own `timeout_s` normally ends the wait."""
-
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 
 
 def why(

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from io import BufferedReader, RawIOBase, TextIOWrapper
+from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -38,8 +38,6 @@ def replay(
         policies = load(config).policies
     if policy not in policies:
         fail(f"--policy {policy}: {unknown('policy', policy, policies)}")
-    if isinstance(sys.stdout, TextIOWrapper):  # Evidence can be in any script.
-        sys.stdout.reconfigure(errors="backslashreplace")
     faults = _Faults()
     replayer = Replayer(
         policies[policy], lambda name, error: faults.tell(f"{name} crashed: {origin(error)}")

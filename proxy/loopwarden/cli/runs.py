@@ -5,14 +5,13 @@ from typing import Annotated
 import typer
 
 from loopwarden.cli import opinions, showing
-from loopwarden.cli.api import AdminUrl, AsJson, Message, ask
+from loopwarden.cli.api import AdminUrl, AsJson, Message, RunId, ask
 from loopwarden.cli.support import is_bare
 from loopwarden.supervision.records import Order
 from loopwarden.supervision.runs import State
 
 runs = typer.Typer(help="List, read and steer the runs of a proxy. By itself, it lists them.")
 
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 
 ORDERS = {
     Order.NUDGE: "Give the model a message at the run's next request.",

@@ -3,13 +3,12 @@
 import asyncio
 import gc
 import os
-import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, run_async
+from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, on_stop_signal, run_async
 from loopwarden.config.loading import Overrides
 from loopwarden.config.problems import ConfigError
 from loopwarden.config.settings import check_base_url
@@ -105,14 +104,8 @@ def _allow_open_files() -> None:
 async def _serve(options: "Options") -> None:
     from loopwarden.service import running
 
-    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
-
-    def stop(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second signal does not wait for open requests.
-        loop.call_soon_threadsafe(stopping.set)
-
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
+    stopping = asyncio.Event()
+    on_stop_signal(stopping.set)
     async with running(options) as service:
         mode = "in shadow mode" if options.overrides.shadow else "for loops"
         console = f"{service.admin_url}/" if options.admin_token else service.sign_in_url

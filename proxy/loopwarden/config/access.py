@@ -9,6 +9,8 @@ from pydantic import AfterValidator, Field, StringConstraints, field_validator
 from loopwarden.config.urls import check_url
 from loopwarden.watchers.base import Section
 
+NAME_PATTERN = r"^\w[\w .@:/+-]{0,79}$"
+"""For the name of a token or of a key."""
 ADMIN = "admin"
 """The name of the token in `LOOPWARDEN_ADMIN_TOKEN`."""
 
@@ -33,7 +35,7 @@ def _check_public_url(url: str) -> str:
 
 
 class TokenSettings(Section, frozen=True):
-    name: Annotated[str, StringConstraints(pattern=r"^\w[\w .@:/+-]{0,79}$")] = Field(
+    name: Annotated[str, StringConstraints(pattern=NAME_PATTERN)] = Field(
         description="Recorded with each decision that the token makes."
     )
     sha256: Annotated[str, AfterValidator(_check_digest)] = Field(

@@ -1,6 +1,5 @@
 """Reads and checks the configuration file."""
 
-import os
 import ssl
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -99,7 +98,7 @@ def missing_here(settings: Settings) -> Iterator[Problem]:
     for index, webhook in enumerate(settings.webhooks):
         yield from webhook.missing_here(index)
     for name, upstream in settings.upstreams.items():
-        if upstream.api_key_env and not os.environ.get(upstream.api_key_env, "").strip():
+        if upstream.api_key_env and not upstream.own_key():
             yield Problem(("upstreams", name, "api_key_env"), "names a variable that is not set")
         try:
             if upstream.ca_bundle:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from loopwarden.config.access import ConsoleSettings
+from loopwarden.config.access import NAME_PATTERN, ConsoleSettings
 from loopwarden.config.urls import check_url
 from loopwarden.config.webhooks import WebhookSettings
 from loopwarden.supervision.policy import Policy
@@ -45,7 +45,7 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .@:/+-]{0,79}$"), AfterValidator(composed)]
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN), AfterValidator(composed)]
 
 
 class UpstreamSettings(Section, frozen=True):
