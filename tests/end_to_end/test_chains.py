@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import responses
 from tests.support.agent import API_ERRORS, Agent
+from tests.support.operator import policy
 from tests.support.proxy import listed
 from tests.support.scripts import PREFIX, healthy, stuck
 from tests.support.speakers import CHAINS
@@ -72,6 +73,23 @@ async def test_a_resent_link_of_a_chain_changes_nothing(proxy, upstream, new_age
         again = await proxy.request("POST", upstream.last.target, data=agent.sent[-1])
         assert (again.status, again.action) == (200, agent.actions[-1])
     assert await proxy.metric("interventions_total") == 3
+
+
+@pytest.mark.parametrize("form", ["text", "wrap_up"])
+async def test_a_resend_of_a_halted_conversation_changes_nothing(proxy, upstream, new_agent, form):
+    upstream.script = stuck
+    await proxy.restart(policy(halt={"form": form}))
+    halt = await (agent := new_agent(style="conversation")).run()
+    await proxy.restart()
+    for _ in range(2):
+        again = await proxy.request("POST", upstream.last.target, data=agent.sent[-1])
+        assert again.body["output"][0]["content"][0]["text"] == halt
+    agent.say("Leave it, and sum up.")
+    upstream.script = healthy(0)
+    assert await agent.run() == "Done."
+    sent = [item for one in upstream.received for item in json.loads(one.raw).get("input", [])]
+    results = [item["call_id"] for item in sent if item.get("type") == "function_call_output"]
+    assert len(results) == len(set(results))
 
 
 @pytest.mark.parametrize("style", [*CHAINS, "referring"])

@@ -8,7 +8,7 @@ from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, as_text, dump, parse_exactly
 from loopwarden.dialects.editing import pack_items, unpack_items
 from loopwarden.dialects.errors import NotStored, Overloaded
-from loopwarden.dialects.sizes import read_within_limits
+from loopwarden.dialects.sizes import read_link
 from loopwarden.gateway.callers import Caller
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.chains import Chains
@@ -34,12 +34,14 @@ class Chaining:
             link = await self._chains.get(caller.owner, parent)
         if link is None and is_synthetic(parent):
             raise NotStored("The reply that this request goes on from is no longer in the ledger.")
+        if link and link.before and _mark(items[: link.halted[0]]) == link.halted:
+            link = link.before
         if link and (link.taken or link.unsent):
             exact = parse_exactly(raw)
             items = _still_to_send(caller, dialect, dialect.items(exact), link)
             raw = dump({**exact, dialect.history_field: items})
         messages = _kept(dialect, link.taken if link else b"")
-        messages += read_within_limits(dialect, items, 0, len(items))
+        messages += read_link(dialect, items)
         before = History(link=fingerprint(parent))
         if link and link.run:
             if entries := tuple(await self._chains.entries(caller.owner, link)):
@@ -75,6 +77,11 @@ class Chaining:
         link = replace(
             self._link(exchange, said), withheld=exchange.caller.redacted(dump(withheld))
         )
+        items = dialect.items(exchange.body)
+        # Words may rightly come twice. Results that do are a resend: the halt made no such call.
+        if dialect.parent(exchange.body) in names - {None} and _has_results(dialect, items):
+            await self.link_veto(exchange)  # A wrap-up's input has been taken in, as a veto's is.
+            link = replace(link, halted=_mark(items), before=_alone(exchange.link))
         links = dict.fromkeys(filter(None, names), link)
         await self._chains.put(exchange.caller.owner, links, exchange.position.opened)
 
@@ -124,10 +131,22 @@ def _still_to_send(caller: Caller, dialect: Dialect, items: Items, link: Link) -
         return items[count:] if caller.redacted(pack_items(items[:count])) == packed else items
 
     items = without(link.taken, items)
-    if any(isinstance(one, Output) for one in dialect.read(items, 0, len(items))):
+    if _has_results(dialect, items):
         return items
     # The results in a refused request must still reach the calls that they answer.
     return _unpacked(link.unsent) + without(link.unsent, items)
+
+
+def _has_results(dialect: Dialect, items: Items) -> bool:
+    return any(isinstance(one, Output) for one in dialect.read(items, 0, len(items)))
+
+
+def _mark(items: Items) -> tuple[int, int]:
+    return len(items), fingerprint(pack_items(items).decode())
+
+
+def _alone(link: Link | None) -> Link:
+    return replace(link, halted=(0, 0), before=None) if link else Link()
 
 
 def _unpacked(packed: bytes) -> Items:

@@ -272,3 +272,7 @@ class Link(Struct, frozen=True, omit_defaults=True):
     """The input of a request that we refused, for a next one that does not repeat it."""
     taken: bytes = b""
     """Input that a conversation took in for a vetoed reply, and must not be given twice."""
+    halted: tuple[int, int] = (0, 0)
+    """The number and fingerprint of the items that a conversation was halted at."""
+    before: "Link | None" = None
+    """The conversation as that request found it, for a client that sends them again."""
