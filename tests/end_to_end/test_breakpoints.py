@@ -110,6 +110,20 @@ async def test_a_failed_preview_says_why_and_is_not_used(upstream, operator, new
     assert await running == "Done."
 
 
+async def test_a_failed_preview_can_be_tried_again(upstream, operator, new_agent):
+    running = operator.start(new_agent())
+    hold = await operator.hold()
+    for status in (500, 429):
+        upstream.answer_with(status=status, text="{}")
+        assert f"status {status}" in (await operator.preview(hold))["error"]
+    upstream.handler, asked = None, len(upstream.received)
+    preview = await operator.preview(hold)
+    assert not preview["error"] and preview == await operator.preview(hold)
+    assert len(upstream.received) == asked + 1
+    await operator.decide(hold, "continue")
+    assert await running == "Done."
+
+
 async def test_a_resend_that_no_longer_streams_gets_no_stream(operator, new_agent):
     running = operator.start(agent := new_agent(style="messages", stream=True))
     hold = await operator.hold()

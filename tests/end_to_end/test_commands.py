@@ -145,6 +145,18 @@ async def test_a_turn_has_one_card_which_closes_and_says_why(proxy, operator, ne
     assert b"The model has answered" in (await operator.decide(card, "stop")).raw
 
 
+async def test_a_turns_check_ins_share_a_card_and_no_id(proxy, operator, new_agent):
+    await proxy.restart(policy(watchers={"check_in": {"after": 2, "every": 2, "action": "notify"}}))
+    await (agent := new_agent()).run(3)
+    first = await operator.hold()
+    await agent.run(2)
+    second = await operator.hold()
+    agent.say("Now the appendix.")
+    await agent.run(3)
+    assert first["id"] != second["id"]
+    assert first["card"] == second["card"] != (await operator.hold())["card"]
+
+
 @pytest.mark.parametrize(
     ("decision", "action"), [("continue", "forward"), ("nudge", "nudge"), ("stop", "halt")]
 )

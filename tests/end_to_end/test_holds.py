@@ -197,6 +197,20 @@ async def test_a_hold_with_no_client_still_times_out(proxy, operator, new_agent)
     assert await agent.run() == "Done."
 
 
+async def test_the_list_of_runs_shows_a_hold_with_no_client_ending(proxy, operator, new_agent):
+    await proxy.restart(policy(watchers=CHECK_IN, holds={"timeout_s": 1}))
+    running = operator.start(new_agent())
+    await eventually(lambda: proxy.metric("interventions_total", watcher="check_in"))
+    await operator.leave(running)
+
+    async def none_is_held():
+        return not (await proxy.api("runs?state=held")).body["runs"]
+
+    await eventually(none_is_held)
+    assert (await proxy.api("runs")).body["runs"][0]["state"] != "held"
+    assert b"no such hold" in (await operator.decide({"id": "unheard-of"}, "stop")).raw
+
+
 async def test_a_new_turn_closes_the_hold_that_its_client_left(operator, new_agent):
     running = operator.start(agent := new_agent())
     hold = await operator.hold()

@@ -58,11 +58,11 @@ class Desk:
         return opened
 
     async def hold(self, hold_id: str) -> tuple[OpenRun, Hold]:
-        opened = await self.run(holding.run_of(hold_id))
-        hold = opened.records.get(f"hold:{hold_id}")
-        if not isinstance(hold, Hold):
-            raise Missing("There is no such hold.")
-        return opened, hold
+        with suppress(Missing):
+            opened = await self.run(holding.run_of(hold_id))
+            if isinstance(hold := opened.records.get(f"hold:{hold_id}"), Hold):
+                return opened, hold
+        raise Missing("There is no such hold.")
 
     async def open_holds(self) -> list[tuple[OpenRun, Hold]]:
         """Oldest first. They include the cards of check-ins that do not wait."""
@@ -136,10 +136,15 @@ class Desk:
         if await self._ledger.record(opened, slot, rewrite) != rewrite:
             raise Conflict("Someone else has just edited this result.")
 
-    async def preview(self, hold_id: str, by: str) -> Preview | None:
-        """Asks for the model's next action. None until the held request has fetched it."""
+    async def preview(self, hold_id: str, by: str, *, retry: bool = False) -> Preview | None:
+        """Asks for the model's next action. None until the held request has fetched it.
+
+        With `retry`, a preview that has failed is asked for again.
+        """
         opened, hold = await self._paused(hold_id)
-        slot = steering.preview_slot(opened.records, hold)
+        last = opened.records.get(steering.preview_slot(opened.records, hold))
+        has_failed = isinstance(last, Preview) and bool(last.error)
+        slot = steering.preview_slot(opened.records, hold, again=retry and has_failed)
         await self._ledger.record(opened, f"asked:{slot}", PreviewAsked(by))
         preview = opened.records.get(slot)
         return preview if isinstance(preview, Preview) else None

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from loopwarden.supervision.records import HoldKind, Outcome
+from loopwarden.supervision.records import Hold, HoldKind, Outcome
 from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.prompts import Author
@@ -111,6 +111,12 @@ def kind_of(finding: Finding) -> HoldKind:
 def hold_id(run_id: str, at: int, kind: HoldKind, occasion: str) -> str:
     """The same on every resend, and it names its run."""
     return f"{run_id}-{at}-{kind}-{occasion}"
+
+
+def card_id(hold: Hold) -> str:
+    """A turn's check-ins share one card. A decision names its hold, so a late one misses."""
+    is_shared = hold.kind is HoldKind.CHECK_IN
+    return f"{run_of(hold.id)}-{hold.turn_began}-turn" if is_shared else hold.id
 
 
 def run_of(hold_id: str) -> str:

@@ -136,6 +136,8 @@ def rewrites(records: Records, hold: Hold) -> list[Rewrite]:
     return [edit for edit in each(ordered, Rewrite) if edit.anchor == hold.anchor]
 
 
-def preview_slot(records: Records, hold: Hold) -> str:
-    """An edit makes the preview before it stale."""
-    return f"preview:{hold.id}:{len(rewrites(records, hold))}"
+def preview_slot(records: Records, hold: Hold, *, again: bool = False) -> str:
+    """The latest try's or, with `again`, the next's. An edit makes the preview before it stale."""
+    first = f"preview:{hold.id}:{len(rewrites(records, hold))}"
+    retries = sum(slot.startswith(f"asked:{first}:") for slot in records) + again
+    return f"{first}:{retries}" if retries else first

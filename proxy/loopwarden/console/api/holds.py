@@ -80,6 +80,7 @@ class HoldRoutes:
 
     async def _preview(self, request: web.Request) -> web.Response:
         hold_id, ends = request.match_info["id"], time.monotonic() + PREVIEW_WAIT_S
+        await self._desk.preview(hold_id, request[PERSON].name, retry=True)
         while (preview := await self._desk.preview(hold_id, request[PERSON].name)) is None:
             if time.monotonic() >= ends:
                 return reply({"id": hold_id, "preview": None}, status=202)

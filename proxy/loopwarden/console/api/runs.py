@@ -19,6 +19,7 @@ from loopwarden.supervision import steering
 from loopwarden.supervision.adjustments import adjusted
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import Adjustment, Order
+from loopwarden.supervision.runs import State
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING
@@ -76,6 +77,9 @@ class RunRoutes:
         query, ledger = query_of(request, listing.RunQuery), self._ledger
         await ledger.flush()
         runs, cursor = await listing.page(ledger, query)
+        # A hold whose client has left times out only when someone looks.
+        runs = [(await self._desk.run(r.id)).run if r.state is State.HELD else r for r in runs]
+        runs = list(filter(query.matches, runs))
         ids = [run.id for run in runs]
         readable = ids if ledger.transcripts.limit else []
         tasks = await ledger.attempt(lambda: ledger.store.tasks(readable))

@@ -7,7 +7,7 @@ import orjson
 from msgspec.structs import asdict
 
 from loopwarden.config.settings import TranscriptSettings
-from loopwarden.supervision import steering
+from loopwarden.supervision import holding, steering
 from loopwarden.supervision.records import (
     Adjustment,
     Command,
@@ -60,6 +60,7 @@ def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> Vi
     return {
         **_fields(hold, "id kind watcher reason waits at step time deadline on_timeout"),
         **_fields(hold, "calls last_tools nudge"),
+        "card": holding.card_id(hold),
         "run": run.id,
         "key": run.key,
         "elapsed": round(hold.time - (hold.turn_started or run.started), 3),

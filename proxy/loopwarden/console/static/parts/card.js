@@ -32,7 +32,7 @@ export function card(hold, { withTask = true } = {}) {
     "article.panel.card",
     {
       // A turn's next check-in updates this card, and keeps what has been typed into it.
-      key: hold.kind === "check_in" && !hold.decision ? hold.run : hold.id,
+      key: hold.decision ? hold.id : hold.card,
       class: hold.waits && !hold.decision && "waiting",
       "aria-label": kind,
     },
