@@ -6,7 +6,15 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from loopwarden.dialects.bodies import Json, Unreadable, as_objects, as_text
+from loopwarden.dialects.bodies import (
+    Changes,
+    Json,
+    Unreadable,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+)
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.splicing import Splicer
@@ -54,6 +62,8 @@ class Dialect(ABC):
     splicer: ClassVar[type[Splicer]]
     keeps_history: ClassVar[bool] = False
     """Whether a request can refer to what the provider has stored."""
+    limit_fields: ClassVar[tuple[str, ...]]
+    """Those that set the output limit. The first is used where a request has none."""
     no_calls: ClassVar[object] = "none"
     """The `tool_choice` that forbids calls."""
 
@@ -129,6 +139,15 @@ class Dialect(ABC):
     def tool_name(self, tool: Json) -> str:
         return as_text(tool.get("name"))
 
+    def limit_of(self, body: Json, reply: Json) -> int:
+        """Where the request names no output limit, the server's own shows in the reply's length."""
+        named = next(filter(None, (as_count(body.get(name)) for name in self.limit_fields)), 0)
+        return named or self.usage(as_object(reply.get("usage"))).output
+
+    def with_limit(self, body: Json, limit: int) -> Json:
+        named = [name for name in self.limit_fields if body.get(name)]
+        return body | dict.fromkeys(named or self.limit_fields[:1], limit)
+
     # History that the provider keeps
 
     def parent(self, body: Json) -> str | None:
@@ -176,6 +195,33 @@ class Dialect(ABC):
     @abstractmethod
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
         """The events for a reply from `synthesise`."""
+
+    # Repairing a reply
+
+    @abstractmethod
+    def cuts_off_a_call(self, reply: Json) -> bool:
+        """Whether the output limit has ended the reply within a call."""
+
+    def may_rewrite(self, body: Json, reply: Json) -> bool:
+        """Whether the model will next see its calls as the client has them, with no seal broken."""
+        ids = [call.id for one in self.replies(reply) for call in one.calls]
+        if len(self.said(reply)) != 1 or len(ids) != len(set(ids)):
+            return False
+        return not self._is_sealed(body, reply)
+
+    def _is_sealed(self, body: Json, reply: Json) -> bool:
+        """Whether the provider will hold to the calls that it made, as when it keeps a copy."""
+        return bool(self.kept_as(body, "any"))
+
+    @abstractmethod
+    def rewritten(self, reply: Json, changes: Changes) -> Json:
+        """Changes `reply` in place. Only a function's call has arguments of this kind."""
+
+    @abstractmethod
+    def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
+        """`held` are not yet shown, and hold every event of every call."""
+
+    # Errors
 
     def error(self, error: ProxyError) -> Json:
         kind = "api_error" if error.status >= 500 else "invalid_request_error"

@@ -1,6 +1,7 @@
 """JSON bodies, to and from bytes."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +9,8 @@ import msgspec
 import orjson
 
 Json = dict[str, Any]
+Changes = Mapping[str, Json]
+"""New arguments, by the id of the call."""
 
 
 class Unreadable(ValueError):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from loopwarden.dialects import chat_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
+    Changes,
     Json,
     as_count,
     as_object,
@@ -40,6 +41,7 @@ class Chat(Dialect):
     # a chat template drop the model's earlier reasoning.
     placement = Placement.RESULT
     stream_endings = (b"[DONE]", b'"finish_reason":"', b'"finish_reason": "')
+    limit_fields = ("max_completion_tokens", "max_tokens")
     call_marker = b'"name"'
     splicer = chat_stream.ChatSplicer
 
@@ -139,6 +141,27 @@ class Chat(Dialect):
             cached=as_count(details.get("cached_tokens")),
             cache_written=as_count(details.get("cache_write_tokens")),
         )
+
+    def cuts_off_a_call(self, reply: Json) -> bool:
+        reasons = [choice.get("finish_reason") for choice in as_objects(reply.get("choices"))]
+        return reasons == ["length"] and bool(self.replies(reply)[0].calls)
+
+    def _is_sealed(self, body: Json, reply: Json) -> bool:
+        """Signed thinking binds only what comes before it, but a call's signature may bind it."""
+        (message,) = self.said(reply)[0]
+        parts = (message, *as_objects(message.get("tool_calls")))
+        return any(one.get("extra_content") or one.get("reasoning_details") for one in parts)
+
+    def rewritten(self, reply: Json, changes: Changes) -> Json:
+        for choice in as_objects(reply.get("choices")):
+            for call in as_objects(as_object(choice.get("message")).get("tool_calls")):
+                if (name := as_text(call.get("id"))) in changes:
+                    as_object(call.get("function"))["arguments"] = as_text(changes[name])
+        return reply
+
+    def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
+        message = self.rewritten(self.assemble(held), changes)["choices"][0]["message"]
+        return list(chat_stream.with_calls(held, as_objects(message.get("tool_calls"))))
 
     def synthesise(self, request: Json, saying: Saying) -> Json:
         message, reason = self.halt_item(saying.text), "stop"

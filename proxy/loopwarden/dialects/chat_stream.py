@@ -1,6 +1,6 @@
 """Chat Completions as a stream of chunks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
 from loopwarden.dialects.events import Event, event
@@ -95,6 +95,19 @@ def assemble(events: Iterable[Event]) -> Json:
             if part.get("finish_reason"):
                 choice["finish_reason"] = part["finish_reason"]
     return reply | {"choices": [_finished(choice) for choice in choices.values()]}
+
+
+def with_calls(held: Sequence[Event], calls: list[Json]) -> Iterator[Event]:
+    """All the calls go whole into the first chunk that had a piece of one."""
+    whole = [{"index": index, **call} for index, call in enumerate(calls)]
+    for one in held:
+        data, changed = one.data(), False
+        for choice in as_objects(data.get("choices")):
+            for part in (as_object(choice.get("delta")), as_object(choice.get("message"))):
+                changed |= bool(had := part.pop("tool_calls", None))
+                if had and whole:
+                    part["tool_calls"], whole = whole, []
+        yield event(data) if changed else one
 
 
 def _envelope(reply: Json) -> Json:

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from loopwarden.dialects import messages_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
-from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text, model_of
+from loopwarden.dialects.bodies import (
+    Changes,
+    Json,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    model_of,
+)
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
@@ -35,6 +43,7 @@ class Messages(Dialect):
     # Claude distrusts instructions inside a tool's result.
     placement = Placement.USER
     stream_endings = (b"message_stop",)
+    limit_fields = ("max_tokens",)
     call_marker = b'"tool_use"'
     splicer = messages_stream.MessagesSplicer
     keeps_history = True
@@ -160,6 +169,19 @@ class Messages(Dialect):
         kept = as_count(as_object(reported.get("cache_creation")).get("ephemeral_1h_input_tokens"))
         output = as_count(reported.get("output_tokens"))
         return Usage(fresh + cached + written, output, cached, written, min(kept, written))
+
+    def cuts_off_a_call(self, reply: Json) -> bool:
+        kinds = [block.get("type") for block in as_objects(reply.get("content"))]
+        return reply.get("stop_reason") == "max_tokens" and kinds[-1:] == ["tool_use"]
+
+    def rewritten(self, reply: Json, changes: Changes) -> Json:
+        for block in as_objects(reply.get("content")):
+            if block.get("type") == "tool_use" and (name := as_text(block.get("id"))) in changes:
+                block["input"] = changes[name]
+        return reply
+
+    def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
+        return list(messages_stream.rewritten(held, changes))
 
     def synthesise(self, request: Json, saying: Saying) -> Json:
         block: Json = {"type": "text", "text": saying.text}

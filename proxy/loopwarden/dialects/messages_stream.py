@@ -1,9 +1,10 @@
 """Anthropic's Messages as a stream of events."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from loopwarden.dialects.bodies import (
+    Changes,
     Json,
     Unreadable,
     as_count,
@@ -91,6 +92,20 @@ def assemble(events: Iterable[Event]) -> Json:
                 reply |= delta | {"usage": as_object(reply.get("usage")) | _reported(data)}
     content = [_finished(block, pieces) for block, pieces in blocks]
     return reply | {"content": as_objects(reply.get("content")) + content}
+
+
+def rewritten(held: Sequence[Event], changes: Changes) -> Iterator[Event]:
+    replaced: set[int] = set()
+    for one in held:
+        data = one.data()
+        block, index = as_object(data.get("content_block")), as_count(data.get("index"))
+        if block.get("type") == "tool_use" and (name := as_text(block.get("id"))) in changes:
+            replaced.add(index)
+            delta = {"type": "input_json_delta", "partial_json": as_text(changes[name])}
+            yield typed("content_block_start", index=index, content_block=block | {"input": {}})
+            yield typed("content_block_delta", index=index, delta=delta)
+        elif not (data.get("type") == "content_block_delta" and index in replaced):
+            yield one
 
 
 def _reported(data: Json) -> Json:

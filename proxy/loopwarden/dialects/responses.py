@@ -7,6 +7,7 @@ from loopwarden.dialects import responses_items as kinds
 from loopwarden.dialects import responses_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
+    Changes,
     Json,
     as_count,
     as_object,
@@ -31,6 +32,7 @@ class Responses(Dialect):
     placement = Placement.DEVELOPER
     stream_endings = tuple(name.encode() for name in responses_stream.ENDINGS)
     keeps_history = True
+    limit_fields = ("max_output_tokens",)
     call_marker = b'"call_id"'
     splicer = responses_stream.ResponsesSplicer
 
@@ -173,6 +175,26 @@ class Responses(Dialect):
             cached=as_count(details.get("cached_tokens")),
             cache_written=as_count(details.get("cache_write_tokens")),
         )
+
+    def cuts_off_a_call(self, reply: Json) -> bool:
+        reason = as_object(reply.get("incomplete_details")).get("reason")
+        last = as_objects(reply.get("output"))[-1:]
+        return reason == "max_output_tokens" and any(map(kinds.is_call, last))
+
+    def _is_sealed(self, body: Json, reply: Json) -> bool:
+        """Only a client that has sent its steps back whole will not use the provider's copy."""
+        if not super()._is_sealed(body, reply):
+            return False
+        items = self.items(body)
+        refers = bool(self.parent(body)) or "item_reference" in map(kinds.kind, items)
+        return refers or self.next_reply(items, 0) is None
+
+    def rewritten(self, reply: Json, changes: Changes) -> Json:
+        kinds.rewrite_output(reply, changes)
+        return reply
+
+    def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
+        return list(responses_stream.rewritten(held, changes))
 
     def synthesise(self, request: Json, saying: Saying) -> Json:
         part = {"type": "output_text", "text": saying.text, "annotations": []}

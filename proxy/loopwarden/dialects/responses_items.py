@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from loopwarden.dialects.bodies import Json, as_object, as_objects, as_text
+from loopwarden.dialects.bodies import Changes, Json, as_object, as_objects, as_text
 from loopwarden.dialects.content import text_of
 from loopwarden.trajectory.messages import (
     PREFIX,
@@ -115,6 +115,17 @@ def output(output_type: str, text: str) -> Json:
         outcome = {"type": "exit", "exit_code": 1}
         return {"output": [{"stdout": "", "stderr": text, "outcome": outcome}]}
     return {"output": text}
+
+
+def new_arguments(item: Json, changes: Changes) -> str:
+    name = as_text(item.get("call_id"))
+    return as_text(changes[name]) if kind(item) == "function_call" and name in changes else ""
+
+
+def rewrite_output(response: Json, changes: Changes) -> None:
+    for item in as_objects(response.get("output")):
+        if arguments := new_arguments(item, changes):
+            item["arguments"] = arguments
 
 
 def _call(item: Json) -> Call:

@@ -1,11 +1,19 @@
 """OpenAI's Responses as a stream of events."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
-from loopwarden.dialects.events import Event, typed
-from loopwarden.dialects.responses_items import call_id, is_call
+from loopwarden.dialects.bodies import (
+    Changes,
+    Json,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    parse_exactly,
+)
+from loopwarden.dialects.events import Event, event, typed
+from loopwarden.dialects.responses_items import call_id, is_call, new_arguments, rewrite_output
 from loopwarden.dialects.splicing import Splicer, add_usage
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -104,6 +112,28 @@ def assemble(events: Iterable[Event]) -> Json:
     known = {call_id(item) for item in items.values()}
     late = [item for item in final if is_call(item) and call_id(item) not in known]
     return {**reply, "output": [*items.values(), *late] if items else final}
+
+
+def rewritten(held: Sequence[Event], changes: Changes) -> Iterator[Event]:
+    """Every event stays, so that their numbers have no gap."""
+    arguments: dict[str, str] = {}
+    unsent: dict[str, str] = {}
+    for one in held:
+        if not one.data():
+            yield one
+            continue
+        data = parse_exactly(one.payload)
+        item, name = as_object(data.get("item")), as_text(data.get("type"))
+        where = as_text(data.get("output_index", data.get("item_id") or item.get("id")))
+        if new := new_arguments(item, changes):
+            arguments[where] = unsent[where] = new
+            item["arguments"] = "" if name.endswith(".added") else new
+        elif name == "response.function_call_arguments.delta" and where in arguments:
+            data["delta"] = unsent.pop(where, "")
+        elif name == "response.function_call_arguments.done" and where in arguments:
+            data["arguments"] = arguments[where]
+        rewrite_output(as_object(data.get("response")), changes)
+        yield event(data, "".join(name.split()))
 
 
 def _started(reply: Json) -> Json:

@@ -6,7 +6,6 @@ from xxhash import xxh3_64_hexdigest
 
 from loopwarden.dialects.bodies import as_object, dump, parse_exactly
 from loopwarden.dialects.editing import pack_items
-from loopwarden.dialects.output_limit import cuts_off_a_call, limit_of, with_limit
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.exchange import Exchange
@@ -32,16 +31,16 @@ class CutOffs:
         if not settings.cut_off_cap or exchange.adds_to_conversation:
             return proposal
         tries = count()
-        while proposal.ok and cuts_off_a_call(dialect, proposal.reply):
+        while proposal.ok and dialect.cuts_off_a_call(proposal.reply):
             request = parse_exactly(body)
-            limit = limit_of(dialect, request, proposal.reply)
+            limit = dialect.limit_of(request, proposal.reply)
             if (higher := settings.raised(limit)) is None:
                 break
             reason = f"A call was cut off at {limit} tokens. The next limit is {higher}."
             self._repairs.record(exchange, RepairKind.CUT_OFF, reason, f"{exchange.at}:{limit}")
             if not exchange.enforced:
                 break
-            body, spent = dump(with_limit(dialect, request, higher)), exchange.spent
+            body, spent = dump(dialect.with_limit(request, higher)), exchange.spent
             exchange.spent = add_usage(spent, as_object(proposal.reply.get("usage")))
             again = await self._asker.ask(exchange, outlet, body, hold)
             if not again.ok:  # The cap may be more than this model allows.

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from loopwarden.dialects import rewriting
 from loopwarden.dialects.bodies import dump, parse, parse_exactly
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.journal import Journal
@@ -57,16 +56,16 @@ class Hooks:
 
     def _rewrite(self, exchange: Exchange, proposal: Proposal, changes: dict[str, Change]) -> bool:
         dialect = exchange.dialect
-        if not rewriting.may_rewrite(dialect, parse(exchange.raw), proposal.reply):
+        if not dialect.may_rewrite(parse(exchange.raw), proposal.reply):
             return False
         wanted = {name: change.arguments for name, change in changes.items()}
         whole, events = proposal.whole, proposal.events
         if whole is None:
             shown = proposal.shown if exchange.enforced else 0
-            events = events[:shown] + rewriting.rewritten_events(dialect, events[shown:], wanted)
+            events = events[:shown] + dialect.rewritten_events(events[shown:], wanted)
             reply = dialect.assemble(events)
         else:
-            reply = rewriting.rewritten(dialect, parse_exactly(whole), wanted)
+            reply = dialect.rewritten(parse_exactly(whole), wanted)
             whole = dump(reply)
         # Reading it back catches every kind of call, and of stream, that cannot take arguments.
         made = {
