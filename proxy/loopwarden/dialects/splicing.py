@@ -14,7 +14,6 @@ class Splicer(ABC):
 
     def __init__(self, opening: Json) -> None:
         """`opening` is an empty reply of ours, for a stream that has to start before a model's."""
-        self.opening = opening
         self.shown_id = ""
         """The id that the client was first given."""
         self._spent: Json = {}

@@ -4,7 +4,7 @@ from itertools import count
 
 from xxhash import xxh3_64_hexdigest
 
-from loopwarden.dialects.bodies import as_object, dump, parse_exactly
+from loopwarden.dialects.bodies import dump, parse_exactly
 from loopwarden.dialects.editing import pack_items
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.asking import Asker
@@ -22,11 +22,11 @@ class CutOffs:
         self._repairs = repairs
 
     async def ask(
-        self, exchange: Exchange, outlet: Outlet, body: bytes, hold: HoldBack
+        self, exchange: Exchange, outlet: Outlet, body: bytes, hold_back: HoldBack
     ) -> Proposal:
         """The first reply with no call cut off, or else the last that the upstream would give."""
         dialect, settings = exchange.dialect, exchange.policy.repairing
-        proposal = await self._asker.ask(exchange, outlet, body, hold)
+        proposal = await self._asker.ask(exchange, outlet, body, hold_back)
         # A conversation has taken in the input and the broken call, and cannot give them back.
         if not settings.cut_off_cap or exchange.adds_to_conversation:
             return proposal
@@ -41,8 +41,8 @@ class CutOffs:
             if not exchange.enforced:
                 break
             body, spent = dump(dialect.with_limit(request, higher)), exchange.spent
-            exchange.spent = add_usage(spent, as_object(proposal.reply.get("usage")))
-            again = await self._asker.ask(exchange, outlet, body, hold)
+            exchange.spent = add_usage(spent, proposal.usage)
+            again = await self._asker.ask(exchange, outlet, body, hold_back)
             if not again.ok:  # The cap may be more than this model allows.
                 exchange.spent = spent
                 break

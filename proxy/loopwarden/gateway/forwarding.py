@@ -59,11 +59,12 @@ class Forwarder:
         ready = await self._pauses.before_asking(exchange, outlet)
         body = exchange.outgoing() if exchange.action is Action.ASK else exchange.prepared
         can_veto, reads_calls = exchange.policy.can_veto, exchange.policy.reads_calls
-        hold = HoldBack.CALLS if exchange.enforced and reads_calls else HoldBack.ENDING
+        hold_back = HoldBack.CALLS if exchange.enforced and reads_calls else HoldBack.ENDING
         while exchange.action is not Action.HALT:
-            if not ready and (ready := self._pauses.awaiting_approval(exchange, exchange.vetoes)):
+            if not ready and (ready := self._pauses.awaiting_approval(exchange)):
                 ready.hooked = True
-            proposal, ready = ready or await self._cut_offs.ask(exchange, outlet, body, hold), None
+            proposal = ready or await self._cut_offs.ask(exchange, outlet, body, hold_back)
+            ready = None
             if not proposal.ok:
                 return await _pass_error(exchange, outlet, proposal)
             if not can_veto or await self._guard.passes(exchange, outlet, proposal):

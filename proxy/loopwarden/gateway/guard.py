@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from loopwarden.dialects.bodies import as_object, as_text
+from loopwarden.dialects.bodies import as_text
 from loopwarden.dialects.editing import pack_items
 from loopwarden.dialects.errors import Unchecked
 from loopwarden.dialects.sizes import MOST_CALLS
@@ -50,7 +50,7 @@ class Guard:
             if proposal.reply is not original.reply:
                 objection = self._objection(exchange, proposal)
         if objection is None:
-            refusal = await self._pauses.before_calling(exchange, outlet, proposal, exchange.vetoes)
+            refusal = await self._pauses.before_calling(exchange, outlet, proposal)
             if refusal is None:
                 return True
             replies = exchange.dialect.replies(proposal.reply)
@@ -100,7 +100,7 @@ class Guard:
             shown=redacted(pack_items(shown[choice] if choice < len(shown) else [])),
             dialect=dialect.name,
         )
-        exchange.spent = add_usage(exchange.spent, as_object(proposal.reply.get("usage")))
+        exchange.spent = add_usage(exchange.spent, proposal.usage)
         await self._keep(
             exchange, f"veto:{edit.anchor.link:x}:{exchange.vetoes:02}:{dialect.name}", edit
         )

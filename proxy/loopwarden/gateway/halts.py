@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from loopwarden.dialects.bodies import as_object, as_text, dump
+from loopwarden.dialects.bodies import as_text, dump
 from loopwarden.dialects.errors import Halted, UpstreamUnreachable
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.asking import Asker
@@ -80,7 +80,7 @@ class Halter:
         proposal = await self._asker.ask(exchange, outlet, dump(body), HoldBack.EVERYTHING)
         if not proposal.ok:
             return ""
-        exchange.spent = add_usage(exchange.spent, as_object(proposal.reply.get("usage")))
+        exchange.spent = add_usage(exchange.spent, proposal.usage)
         reply = next(iter(dialect.replies(proposal.reply)), None)
         if reply is None:
             return ""

@@ -77,16 +77,16 @@ class Pauses:
             return None if exchange.vetoes else restored(exchange, seen.raw)
         return None
 
-    def awaiting_approval(self, exchange: Exchange, vetoes: int) -> Proposal | None:
+    def awaiting_approval(self, exchange: Exchange) -> Proposal | None:
         """The reply that an earlier try of this request has already put to a person."""
         opened = exchange.position.opened
-        prefix = holding.hold_id(opened.run.id, exchange.at, HoldKind.TOOL, _try(exchange, vetoes))
+        prefix = holding.hold_id(opened.run.id, exchange.at, HoldKind.TOOL, _try(exchange))
         holds = steering.holds_at(opened.records, exchange.at)
         proposals = (restored(exchange, one.proposal) for one in holds if one.id.startswith(prefix))
         return next(filter(None, proposals), None)
 
     async def before_calling(
-        self, exchange: Exchange, outlet: Outlet, proposal: Proposal, vetoes: int
+        self, exchange: Exchange, outlet: Outlet, proposal: Proposal
     ) -> Finding | None:
         """Waits for approval of the calls that need it. Returns the veto, if they are refused."""
         calls = [call for said in exchange.dialect.replies(proposal.reply) for call in said.calls]
@@ -102,7 +102,7 @@ class Pauses:
             return None
         # An approval is for these very calls, and for no others that another try may be given.
         spelt = dump({"calls": [(call.id, call.tool, call.arguments) for call in calls]})
-        occasion = _try(exchange, vetoes) + sha256(exchange.caller.redacted(spelt)).hexdigest()[:16]
+        occasion = _try(exchange) + sha256(exchange.caller.redacted(spelt)).hexdigest()[:16]
         hold = replace(
             self._holder.draft(exchange, finding, occasion),
             shown=_shown(calls, exchange.caller.key),
@@ -127,10 +127,9 @@ class Pauses:
         if slot in opened.records or f"asked:{slot}" not in opened.records:
             return
         self._editor.put_back(exchange)
-        parent = dialect.parent(exchange.body)
         preview = Preview(error="A preview would be added to the provider's conversation.")
         try:
-            if not parent or dialect.kept_as(exchange.body, "") != parent:
+            if not exchange.adds_to_conversation:
                 proposal = await self._asker.ask(
                     exchange, outlet, exchange.outgoing(), HoldBack.EVERYTHING
                 )
@@ -169,9 +168,9 @@ class Pauses:
         return replace(hold, shown=tuple(shown), anchor=anchor_of(entry, exchange.position.trimmed))
 
 
-def _try(exchange: Exchange, vetoes: int) -> str:
+def _try(exchange: Exchange) -> str:
     """Tells apart the replies to one request: after each veto, and after each resumption."""
-    return f"{vetoes}-{len(steering.resumptions(exchange.position.opened.records))}-"
+    return f"{exchange.vetoes}-{len(steering.resumptions(exchange.position.opened.records))}-"
 
 
 def _shown(calls: Sequence[Call], key: str) -> tuple[ShownCall, ...]:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from aiohttp import web
 from multidict import CIMultiDict
 
-from loopwarden.dialects.bodies import Json, Unreadable, dump, parse, parse_exactly
+from loopwarden.dialects.bodies import Json, Unreadable, as_object, dump, parse, parse_exactly
 from loopwarden.dialects.errors import UpstreamUnreachable
 from loopwarden.dialects.events import Event, EventParser
 from loopwarden.gateway.exchange import Exchange
@@ -51,6 +51,10 @@ class Proposal:
         return 200 <= self.status < 300
 
     @property
+    def usage(self) -> Json:
+        return as_object(self.reply.get("usage"))
+
+    @property
     def raw(self) -> bytes:
         return b"".join(one.raw for one in self.events) if self.whole is None else self.whole
 
@@ -74,7 +78,7 @@ def restored(exchange: Exchange, raw: bytes) -> Proposal | None:
 
 
 async def receive(
-    exchange: Exchange, proposal: Proposal, answer: Answer, outlet: Outlet, hold: HoldBack
+    exchange: Exchange, proposal: Proposal, answer: Answer, outlet: Outlet, hold_back: HoldBack
 ) -> None:
     """Raises `UpstreamUnreachable` if the reply breaks off, or is too large to hold."""
     if not answer.streams(exchange.streamed):
@@ -84,12 +88,12 @@ async def receive(
         except Unreadable:
             proposal.readable = False
         return
-    if hold is not HoldBack.EVERYTHING:
+    if hold_back is not HoldBack.EVERYTHING:
         await outlet.open(proposal.headers)
         outlet.splicer.begin(exchange.spent)
     with answer.upstream.metrics.open_streams.track_inprogress():
         try:
-            await _receive_events(proposal, answer, outlet, hold)
+            await _receive_events(proposal, answer, outlet, hold_back)
         except Unreadable as error:
             raise UpstreamUnreachable(f"The upstream's reply was dropped: {error}.") from None
     proposal.reply = exchange.dialect.assemble(proposal.events)
@@ -112,10 +116,10 @@ async def deliver(exchange: Exchange, proposal: Proposal, outlet: Outlet) -> web
 
 
 async def _receive_events(
-    proposal: Proposal, answer: Answer, outlet: Outlet, hold: HoldBack
+    proposal: Proposal, answer: Answer, outlet: Outlet, hold_back: HoldBack
 ) -> None:
     parser, splicer, size = EventParser(), outlet.splicer, 0
-    holding, proposal.complete = hold is HoldBack.EVERYTHING, False
+    holding, proposal.complete = hold_back is HoldBack.EVERYTHING, False
 
     def take(events: list[Event]) -> bytes:
         nonlocal holding
@@ -126,7 +130,7 @@ async def _receive_events(
             proposal.complete |= is_ending
             proposal.readable &= bool(data or is_ending or not one.payload)
             is_suspect = not proposal.readable or splicer.is_call(data)
-            holding = holding or is_ending or (hold is HoldBack.CALLS and is_suspect)
+            holding = holding or is_ending or (hold_back is HoldBack.CALLS and is_suspect)
             proposal.events.append(one)
             if not holding:
                 proposal.shown += 1
