@@ -96,7 +96,7 @@ class Judge:
         opened, policy = exchange.position.opened, exchange.caller.policy
         records = opened.records
         approvals = steering.approvals(records) if records else []
-        changes = steering.in_order(steering.each(records, Adjustment)) if records else []
+        changes = steering.by_time(records, Adjustment) if records else []
         kept, basis = opened.supervisor, (policy, len(changes), opened.lost)
         if kept is None or opened.basis != basis or kept.approvals != approvals:
             opened.basis = basis

@@ -41,6 +41,10 @@ def in_order(records: Iterable[R]) -> list[R]:
     return sorted(records, key=lambda record: getattr(record, "time", 0))
 
 
+def by_time(records: Records, kind: type[R]) -> list[R]:
+    return in_order(each(records, kind))
+
+
 def decision_on(records: Records, hold: Hold) -> Decision | None:
     decision = records.get(f"decision:{hold.id}")
     return decision if isinstance(decision, Decision) else None
@@ -56,7 +60,7 @@ def applied(records: Records, command: Command) -> Applied | None:
 
 
 def pending(records: Records) -> list[Command]:
-    return [one for one in in_order(each(records, Command)) if applied(records, one) is None]
+    return [one for one in by_time(records, Command) if applied(records, one) is None]
 
 
 def carried_out(records: Records, order: Order) -> Iterator[tuple[Command, int]]:

@@ -13,7 +13,7 @@ from loopwarden.reviewer.consulting import Reviewer
 from loopwarden.reviewer.opinions import Opinions, can_be_asked
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import Opinion, Review
-from loopwarden.supervision.steering import Records, each, in_order
+from loopwarden.supervision.steering import Records, by_time
 from loopwarden.telemetry.metrics import ReviewResult
 from loopwarden.watchers.base import Section
 
@@ -31,8 +31,8 @@ def opinions_of(ledger: Ledger, policy: Policy, records: Records) -> View:
     is_readable = ledger.transcripts.limit > 0
     return {
         "can_ask": is_readable and can_be_asked(policy),
-        "opinions": [_view(one) for one in in_order(each(records, Opinion)) if is_readable],
-        "reviews": [_view(one) for one in in_order(each(records, Review)) if is_readable],
+        "opinions": [_view(one) for one in by_time(records, Opinion) if is_readable],
+        "reviews": [_view(one) for one in by_time(records, Review) if is_readable],
     }
 
 

@@ -96,7 +96,7 @@ class RunRoutes:
         entries, passages = await self._read(opened.run.id)
         run, records = opened.run, opened.records
         policy = self._settings().policy_of(run.key)
-        changes = steering.in_order(steering.each(records, Adjustment))
+        changes = steering.by_time(records, Adjustment)
         holds = views.holds(run, records, self._ledger.transcripts)
         return reply(
             {

@@ -39,12 +39,12 @@ def findings(records: Records) -> list[View]:
     recovered = {one.at for one in steering.each(records, Recovery)}
     return [
         asdict(one) | {"recovered": one.action == "nudge" and one.at in recovered}
-        for one in steering.in_order(steering.each(records, Intervention))
+        for one in steering.by_time(records, Intervention)
     ]
 
 
 def repairs(records: Records) -> list[View]:
-    return [asdict(one) for one in _all(records, Repair)]
+    return [asdict(one) for one in steering.by_time(records, Repair)]
 
 
 def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> View:
@@ -80,7 +80,7 @@ def preview(preview: Preview) -> View:
 
 
 def commands(run: Run, records: Records) -> list[View]:
-    return [_command(run, records, one) for one in _all(records, Command)]
+    return [_command(run, records, one) for one in steering.by_time(records, Command)]
 
 
 def _command(run: Run, records: Records, command: Command) -> View:
@@ -98,13 +98,9 @@ def _command(run: Run, records: Records, command: Command) -> View:
 def adjustments(records: Records) -> list[View]:
     return [
         _fields(one, "at time by") | {"settings": orjson.loads(one.layer)}
-        for one in _all(records, Adjustment)
+        for one in steering.by_time(records, Adjustment)
     ]
 
 
 def holds(run: Run, records: Records, kept: TranscriptSettings) -> list[View]:
-    return [hold(run, records, one, kept) for one in _all(records, Hold)]
-
-
-def _all(records: Records, kind: type[steering.R]) -> list[steering.R]:
-    return steering.in_order(steering.each(records, kind))
+    return [hold(run, records, one, kept) for one in steering.by_time(records, Hold)]
