@@ -27,14 +27,23 @@ def parse(raw: bytes) -> Json:
         return _object(orjson.loads(raw))
     except orjson.JSONDecodeError:
         # orjson refuses lone surrogates and NaN, which clients send and providers accept.
-        return parse_exactly(raw)
+        # Numbers must come out the same, or one of those would change earlier steps' hashes.
+        return _parse_leniently(raw, parse_int=_as_orjson_reads)
 
 
 def parse_exactly(raw: bytes) -> Json:
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         return _object(msgspec.json.decode(raw))
+    return _parse_leniently(raw, parse_float=_Float)
+
+
+def _as_orjson_reads(digits: str) -> int | float:
+    return number if -(1 << 63) <= (number := int(digits)) < 1 << 64 else float(digits)
+
+
+def _parse_leniently(raw: bytes, **numbers: Any) -> Json:
     try:
-        body = json.loads(raw, parse_float=_Float, parse_constant=_Float)
+        body = json.loads(raw, parse_constant=_Float, **numbers)
     except RecursionError:
         raise Unreadable("the body is nested too deeply") from None
     except ValueError:

@@ -17,7 +17,7 @@ from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, Unreadable, parse
-from loopwarden.dialects.sizes import check_marks, read_within_limits
+from loopwarden.dialects.sizes import check_marks, read_slice
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
 from loopwarden.trajectory.messages import SYNTHETIC, Message
@@ -77,13 +77,16 @@ class Reader:
             check_marks(raw)
             parsed, body, history, start = raw, parse(raw), History(), 0
             items = dialect.items(body)
+        if len(parsed) > LARGE:
+            yield
         messages: list[Message] = []
         has_our_ids = (start > 0 and history.has_our_ids) or _SYNTHETIC in parsed
         if dialect.parent(body) is None:
             while start < len(items):
                 stop = dialect.next_reply(items, start + SLICE) or len(items)
-                messages += (piece := list(read_within_limits(dialect, items, start, stop)))
-                history, start = extend(history, piece, reading), stop
+                piece, start = read_slice(dialect, items, start, stop)
+                messages += piece
+                history = extend(history, piece, reading)
                 if start < len(items) or len(parsed) > LARGE:
                     yield
             history = replace(history, has_our_ids=has_our_ids)
@@ -150,10 +153,10 @@ def _parse_rest(
 def _span(raw: bytes, field: str) -> tuple[int, int] | None:
     """Where the content of a list begins and ends."""
     try:
-        listed = bytes(_split_fields(raw)[field])
+        listed = memoryview(_split_fields(raw)[field])
     except (msgspec.DecodeError, KeyError, ValueError, RecursionError):
         return None
-    if not listed.startswith(b"["):
+    if listed[:1] != b"[":
         return None
-    start = raw.find(listed[:STRIDE])
-    return start + 1, start + len(listed[:-1].rstrip())
+    start, ending = raw.find(listed[:STRIDE]), bytes(listed[-STRIDE:-1])
+    return start + 1, start + len(listed) - 1 - (len(ending) - len(ending.rstrip()))

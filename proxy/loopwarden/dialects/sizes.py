@@ -1,7 +1,5 @@
 """How much a request may hold and still be read. No model's context window comes near these."""
 
-from collections.abc import Iterator
-
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Unreadable
 from loopwarden.trajectory.messages import Message, Reply
@@ -16,6 +14,7 @@ MOST_CALLS = 1_024
 MOST_AT_ONCE = 4_096
 """Messages and results with no reply between them. Nothing else runs while they are read."""
 
+_FULL_SLICE = 256  # messages and calls
 _NOT_MARKS = bytes(set(range(256)) - set(b",[{"))
 
 
@@ -24,15 +23,33 @@ def check_marks(raw: bytes) -> None:
         raise Unreadable(f"the body has more than {MOST_MARKS:,} commas and brackets")
 
 
-def read_within_limits(dialect: Dialect, items: Items, start: int, stop: int) -> Iterator[Message]:
+def read_slice(dialect: Dialect, items: Items, start: int, stop: int) -> tuple[list[Message], int]:
+    """The messages from `start`, and where they end: before `stop`, if they hold many calls."""
     if len(items) > MOST_MESSAGES:
         raise Unreadable(f"the history has more than {MOST_MESSAGES:,} messages")
-    unanswered = 0
+    messages: list[Message] = []
+    calls = unanswered = 0
     for message in dialect.read(items, start, stop):
         if isinstance(message, Reply):
-            unanswered = 0
+            if calls + len(messages) > _FULL_SLICE:
+                return messages, dialect.next_reply(items, messages[-1].at + 1) or stop
+            calls, unanswered = calls + len(message.calls), 0
             if len(message.calls) > MOST_CALLS:
                 raise Unreadable(f"a step has more than {MOST_CALLS:,} calls")
         elif (unanswered := unanswered + 1) > MOST_AT_ONCE:
             raise Unreadable(f"a step has more than {MOST_AT_ONCE:,} messages or results")
-        yield message
+        messages.append(message)
+    return messages, stop
+
+
+def read_link(dialect: Dialect, items: Items) -> list[Message]:
+    """What is new in a chain is read in one go, and so has the limit of one step."""
+    messages: list[Message] = []
+    start = calls = 0
+    while start < len(items):
+        piece, start = read_slice(dialect, items, start, len(items))
+        messages += piece
+        calls += sum(len(one.calls) for one in piece if isinstance(one, Reply))
+        if calls + len(messages) > MOST_AT_ONCE:
+            raise Unreadable(f"a link of a chain has more than {MOST_AT_ONCE:,} messages or calls")
+    return messages

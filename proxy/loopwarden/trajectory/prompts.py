@@ -92,6 +92,9 @@ _TIMES = re.compile(
 )
 _LONGEST_REQUEST = 1_000
 
+MOST_APPENDED = 4_096
+"""Each error appended to a message becomes a step, and all are read in one go."""
+
 _APPENDED_ERROR = re.compile(r"\n(?:Call id: \S+\n)?Error:\s")
 _ASKS_FOR_RETRY = re.compile(r"(?i)\bretry|try again")
 _DIGITS = re.compile(r"\d+")
@@ -172,7 +175,7 @@ def split_appended(text: str) -> list[int]:
     if "\nError:" not in text:
         return []
     cuts = [match.start() - 1 for match in _APPENDED_ERROR.finditer("\n" + text) if match.start()]
-    if not cuts:
+    if not 0 < len(cuts) <= MOST_APPENDED:
         return []
     errors = [text[start:stop].strip() for start, stop in pairwise([*cuts[-2:], len(text)])]
     lines = errors[-1].splitlines()
