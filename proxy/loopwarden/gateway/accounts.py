@@ -6,7 +6,6 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from loopwarden.dialects.bodies import Json
-from loopwarden.dialects.metering import text_size
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.prices import Prices
 from loopwarden.gateway.upstream import Answer
@@ -53,7 +52,7 @@ class Accountant:
         known = usage.input + usage.output
         if not known:
             kept = opened.run.context if exchange.link else 0
-            usage = Usage(kept + text_size(exchange.raw) // BYTES_PER_TOKEN)
+            usage = Usage(kept + exchange.text_size // BYTES_PER_TOKEN)
         if not (known and is_whole):  # A broken stream may have reported its input alone.
             usage = replace(usage, output=max(usage.output, said() // BYTES_PER_TOKEN))
         if estimated := usage.input + usage.output - known:
@@ -75,7 +74,9 @@ class Accountant:
             estimated=int(estimated > 0),
         )
         self._ledger.spend(opened, spend)
-        size = text_size(exchange.raw) if CONTEXT in exchange.policy.watching else len(exchange.raw)
+        # Only the context guard is worth a search of the body for images.
+        is_rough = exchange.raw and CONTEXT not in exchange.policy.watching
+        size = len(exchange.raw) if is_rough else exchange.text_size
         self._ledger.update(opened, context=spend.tokens, size=size)
         if opened.run.group and opened.run.before_stall is not None:
             metrics.tokens_after_stall[key, opened.run.group].inc(spend.tokens)

@@ -25,14 +25,15 @@ class Asker:
         self._accountant = accountant
         self._repairs = repairs
 
-    async def relay(self, exchange: Exchange, body: bytes) -> web.StreamResponse:
+    async def relay(self, exchange: Exchange) -> web.StreamResponse:
         """Passes the reply on as bytes, without decoding it."""
         dialect = exchange.dialect
         edges = Edges(dialect.call_marker)
-        with await self._send(exchange, body) as answer:
+        with await self._send(exchange, exchange.prepared) as answer:
             streams = answer.streams(exchange.streamed)
             try:
                 if streams:
+                    exchange.release_body()
                     endings = dialect.stream_endings if answer.is_stream else ()
                     return await relay(exchange.request, answer, exchange.headers(), edges, endings)
                 whole = await read_whole(answer)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from loopwarden.dialects.metering import text_size
 from loopwarden.gateway.accounts import BYTES_PER_TOKEN, Accountant
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.ledger import Ledger
@@ -96,7 +95,7 @@ class Limits:
         return len(approvals)
 
     def _context(self, exchange: Exchange, settings: ContextSettings) -> list[Finding]:
-        run, size = exchange.position.opened.run, text_size(exchange.raw)
+        run, size = exchange.position.opened.run, exchange.text_size
         growth = size if exchange.link else size - run.size
         tariff = self._accountant.prices.of(exchange.model)
         tokens = run.context + growth // BYTES_PER_TOKEN

@@ -128,7 +128,7 @@ class Gateway:
             await self._judge.judge(exchange)
             if exchange.policy.mends:
                 await self._repairs.mend(exchange)
-            body = exchange.outgoing()
+            exchange.prepared = exchange.outgoing()
         except ProxyError:
             raise
         except Exception as error:
@@ -136,10 +136,11 @@ class Gateway:
             self._metrics.requests[caller.name, dialect.name, Action.FORWARD].inc()
             return await pass_through(request, caller, raw)
         self._metrics.overhead[dialect.name].observe(time.monotonic() - began)
+        del raw  # So that the exchange can let go of it during a long stream.
         try:
             if not exchange.is_step:
-                return await pass_through(request, caller, body)
-            response = await self._forwarder.answer(exchange, body)
+                return await pass_through(request, caller, exchange.prepared)
+            response = await self._forwarder.answer(exchange)
             await self._ledger.share(exchange.position.opened)
             return response
         finally:
