@@ -107,6 +107,21 @@ async def test_behind_an_upstreams_own_key_a_key_reaches_only_what_it_made(
     assert await agent.run() == "Done."
 
 
+async def test_behind_an_upstreams_own_key_a_conversation_may_open_with_a_large_body(
+    proxy, own_key, upstream
+):
+    opening = {"items": [{"role": "user", "content": "x" * (2 << 20)}]}
+    made = await proxy.request("POST", "/v1/conversations", json=opening)
+    assert made.status == 200
+    assert json.loads(upstream.last.raw) == opening
+    assert (await proxy.request("GET", f"/v1/conversations/{made.body['id']}")).status == 200
+
+
+async def test_behind_an_upstreams_own_key_a_conversations_broken_body_is_refused(proxy, own_key):
+    broken = {"data": b"not gzip", "headers": {"Content-Encoding": "gzip"}}
+    assert (await proxy.request("POST", "/v1/conversations", **broken)).status == 400
+
+
 async def test_behind_an_upstreams_own_key_only_its_maker_fetches_a_response(proxy, own_key):
     made = await proxy.request("POST", responses.PATH, json={"input": "Hello."})
     target = f"{responses.PATH}/{made.body['id']}"

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 
 from loopwarden.dialects.bodies import Unreadable, as_text, parse
 from loopwarden.dialects.errors import Unchecked, UpgradeRefused
@@ -44,7 +44,7 @@ class Passage:
         return await pass_through(request, caller, None)
 
     async def _create_conversation(self, request: web.BaseRequest, caller: Caller) -> web.Response:
-        with await caller.upstream.send(request, await request.read()) as answer:
+        with await caller.upstream.send(request, _body_of(request)) as answer:
             whole = await read_whole(answer)
         with suppress(Unreadable):
             if answer.ok:
@@ -55,6 +55,10 @@ class Passage:
 async def pass_through(
     request: web.BaseRequest, caller: Caller, raw: bytes | None
 ) -> web.StreamResponse:
-    body = request.content if raw is None and request.body_exists else raw
+    body = _body_of(request) if raw is None else raw
     with await caller.upstream.send(request, body) as answer:
         return await relay(request, answer, {})
+
+
+def _body_of(request: web.BaseRequest) -> StreamReader | None:
+    return request.content if request.body_exists else None
