@@ -7,7 +7,7 @@ from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.proposals import Proposal
 from loopwarden.gateway.repairs import Repairs
-from loopwarden.supervision.hooking import Change, arguments_in, put_to_hooks
+from loopwarden.supervision.hooking import Amendment, arguments_in, put_to_hooks
 from loopwarden.supervision.records import RepairKind
 from loopwarden.supervision.verdict import Finding
 from loopwarden.telemetry.logs import Lapses, origin
@@ -31,9 +31,9 @@ class Hooks:
             answers = [self._ask(exchange, call) for call in reply.calls]
             blocks = [one if isinstance(one, Finding) else None for one in answers]
             pairs = zip(reply.calls, answers, strict=True)
-            changes = {call.id: one for call, one in pairs if isinstance(one, Change)}
+            changes = {call.id: one for call, one in pairs if isinstance(one, Amendment)}
             if changes and not any(blocks) and not self._rewrite(exchange, proposal, changes):
-                blocks = [one.as_veto() if isinstance(one, Change) else None for one in answers]
+                blocks = [one.as_veto() if isinstance(one, Amendment) else None for one in answers]
             if block := next(filter(None, blocks), None):
                 if exchange.enforced:
                     return choice, blocks
@@ -41,7 +41,7 @@ class Hooks:
                 self._journal.intervened(exchange, exchange.finding)
         return None
 
-    def _ask(self, exchange: Exchange, call: Call) -> Finding | Change | None:
+    def _ask(self, exchange: Exchange, call: Call) -> Finding | Amendment | None:
         return put_to_hooks(
             exchange.policy.hooking,
             call,
@@ -54,7 +54,9 @@ class Hooks:
     def _crashed(self, name: str, error: BaseException) -> None:
         self._lapses.report(Lapse.PLUGIN, f"Hook {name} crashed and was skipped: {origin(error)}")
 
-    def _rewrite(self, exchange: Exchange, proposal: Proposal, changes: dict[str, Change]) -> bool:
+    def _rewrite(
+        self, exchange: Exchange, proposal: Proposal, changes: dict[str, Amendment]
+    ) -> bool:
         dialect = exchange.dialect
         if not dialect.may_rewrite(parse(exchange.raw), proposal.reply):
             return False

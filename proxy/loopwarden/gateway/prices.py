@@ -53,7 +53,8 @@ class Prices:
     def of(self, model: str) -> Tariff | None:
         return self._tariff(model[:LONGEST_MODEL_NAME], time.monotonic() // RATES_KEPT_S)
 
-    def _look_up(self, model: str, period: float) -> Tariff | None:
+    def _look_up(self, model: str, _period: float) -> Tariff | None:
+        """`_period` only makes the cache look again."""
         listed = _listed(model) or _listed(model.rpartition("/")[2])
         matching = (one for name, one in self._overrides.items() if fnmatchcase(model, name))
         own = self._overrides.get(model) or next(matching, None)

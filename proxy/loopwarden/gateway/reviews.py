@@ -51,7 +51,7 @@ class Reviews:
             review = await self._confirmation(exchange, settings, halt)
             findings = [one for one in findings if not (one is halt and review.overrules)]
         if not _ends_here(exchange, findings, Action.HALT):
-            findings += await self._verdict(exchange, settings)
+            findings += await self._heed(exchange, settings)
         if _is_due(exchange, settings) and not _ends_here(exchange, findings, Action.ASK):
             found = [f"Now, {one.watcher}, {one.action}: {one.reason}" for one in findings]
             slot, entries = f"review:{exchange.at}", _entries(exchange)
@@ -65,7 +65,7 @@ class Reviews:
         await asyncio.gather(*tasks, return_exceptions=True)
         await self._reviewer.close()
 
-    async def _verdict(self, exchange: Exchange, settings: ReviewerSettings) -> list[Finding]:
+    async def _heed(self, exchange: Exchange, settings: ReviewerSettings) -> list[Finding]:
         """Ties each review to the first new step after it, so that a resend gets the same."""
         opened, here, found = exchange.position.opened, Told(exchange.at), []
         for slot, review in list(opened.records.items()):

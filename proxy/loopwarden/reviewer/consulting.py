@@ -15,7 +15,7 @@ from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer.client import Clients, NoOpinion
 from loopwarden.reviewer.dossier import Dossier, size, transcript
-from loopwarden.reviewer.questions import A, Question, Verdict
+from loopwarden.reviewer.questions import A, Judgement, Question
 from loopwarden.telemetry.metrics import Metrics, ReviewResult
 from loopwarden.trajectory.text import excerpt, redact
 from loopwarden.trajectory.usage import Spend, Usage
@@ -103,7 +103,7 @@ class Reviewer:
             raise
         finally:
             self._metrics.review_duration[str(settings.upstream)].observe(time.monotonic() - began)
-        result = answer.status if isinstance(answer, Verdict) else ReviewResult.OPINION
+        result = answer.status if isinstance(answer, Judgement) else ReviewResult.OPINION
         self._metrics.reviews[opened.run.key, ReviewResult(result)].inc()
         return answer
 

@@ -35,7 +35,7 @@ class Opinions:
         self._ledger = ledger
         self._desk = Desk(ledger)
         self._reviewer = reviewer
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def why(self, run_id: str, step: int, by: str) -> Opinion:
         opened = await self._desk.run(run_id)
@@ -79,7 +79,7 @@ class Opinions:
         ask: Callable[[ReviewerSettings, Dossier], Awaitable[Opinion]],
     ) -> Opinion:
         ledger, run = self._ledger, opened.run
-        async with self._turns.setdefault(f"{run.id} {slot}", asyncio.Lock()):
+        async with self._locks.setdefault(f"{run.id} {slot}", asyncio.Lock()):
             if isinstance(kept := opened.records.get(slot), Opinion):
                 return kept
             policy = ledger.settings.policy_of(run.key)

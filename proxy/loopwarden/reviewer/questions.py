@@ -27,7 +27,7 @@ Look for these kinds of failure:
 - overworking: going on after the task is done.
 Exploring, fixing one error after another and waiting for a job are sound work."""
 
-_VERDICT = """\
+_JUDGEMENT = """\
 Answer with one JSON object and nothing else:
 {"status": "ok" | "concern" | "problem", "assessment": "what you see, in one or two sentences", \
 "guidance": "what the agent should do next, addressed to it; empty if ok"}"""
@@ -36,7 +36,7 @@ _THINKING = re.compile(r"\A.*</think>", re.DOTALL)
 _FENCED = re.compile(r"```\w*\s*(?=\{)")
 
 
-class Verdict(Struct, frozen=True):
+class Judgement(Struct, frozen=True):
     status: Standing
     assessment: str | None = None
     guidance: str | None = None
@@ -97,17 +97,17 @@ class Question(Generic[A]):
 REVIEW = Question(
     f'{_FAILURES}\n\nThe run is still going. Say "ok" unless the transcript clearly shows one of '
     'these, since a false alarm disturbs good work. Say "concern" if a hint would set it right, '
-    f'and "problem" if it is serious or has outlasted earlier guidance.\n\n{_VERDICT}',
+    f'and "problem" if it is serious or has outlasted earlier guidance.\n\n{_JUDGEMENT}',
     "Review this run. Answer in JSON.",
-    Verdict,
+    Judgement,
 )
 
 CONFIRM = Question(
     f"{_FAILURES}\n\nA rule that looks for repetition is about to halt this run; its finding is "
     'the last one listed. Say "problem" if the halt is right, "ok" if the work is sound and should '
-    f'go on, and "concern" if it should go on with your guidance.\n\n{_VERDICT}',
+    f'go on, and "concern" if it should go on with your guidance.\n\n{_JUDGEMENT}',
     "Is the halt right? Answer in JSON.",
-    Verdict,
+    Judgement,
 )
 
 APPRAISE = Question(

@@ -30,7 +30,7 @@ class Blocked(Evidence):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Amendment:
     """`hook` is the last that changed the arguments."""
 
     tool: str
@@ -51,7 +51,7 @@ def put_to_hooks(
     key: str,
     run: str,
     on_crash: Callable[[str, BaseException], None],
-) -> Finding | Change | None:
+) -> Finding | Amendment | None:
     """Each hook sees what the one before it has made of the call. The first block is final."""
     text, change = call.arguments, None
     for name, settings in hooks.items():
@@ -64,7 +64,10 @@ def put_to_hooks(
                 case Rewrite(dict() as given):
                     arguments = json.loads(json.dumps(given, allow_nan=False))
                     if arguments != arguments_in(text):
-                        text, change = dump(arguments).decode(), Change(shown_as, name, arguments)
+                        text, change = (
+                            dump(arguments).decode(),
+                            Amendment(shown_as, name, arguments),
+                        )
                 case None:
                     pass
                 case _:

@@ -23,7 +23,7 @@ LOOK_BACK = 8
 RECENT_STEPS = 6
 """How many of a run's latest steps a trimmed history is compared with."""
 
-RESEND_WINDOW = 1800.0
+RESEND_WINDOW_S = 1800.0
 """After this many seconds, the same opening request is a rerun and not a resend."""
 
 
@@ -151,7 +151,8 @@ def match(runs: Iterable[Run], entries: Sequence[Entry], now: float, retry: bool
     exact = [
         Match(run, known[run.tip])
         for run in runs
-        if run.tip in known and (run.steps or now - run.updated < RESEND_WINDOW or entries[-1].step)
+        if run.tip in known
+        and (run.steps or now - run.updated < RESEND_WINDOW_S or entries[-1].step)
     ]
     if exact:
         # A rerun that catches up with the run it repeats goes on as itself: it is no resend.

@@ -34,7 +34,5 @@ def strongest(*findings: Finding | None) -> Finding | None:
     if not any(findings):
         return None
     return max(
-        filter(None, findings),
-        key=lambda finding: (finding.action.strength, finding.priority),
-        default=None,
+        filter(None, findings), key=lambda finding: (finding.action.strength, finding.priority)
     )

@@ -32,7 +32,7 @@ class Receiver:
         self.name = ""
         self.waiting = 0
         self.overflowing = False
-        self.turns = asyncio.Semaphore(MOST_AT_ONCE)
+        self.senders = asyncio.Semaphore(MOST_AT_ONCE)
 
 
 class Courier:
@@ -94,7 +94,7 @@ class Courier:
             message_id = f"msg_{secrets.token_hex(12)}"
             for wait in (0, *RETRY_AFTER_S):
                 await asyncio.sleep(wait)
-                async with receiver.turns:
+                async with receiver.senders:
                     if settings not in self._receivers:
                         return
                     fault, may_pass = await self._post(receiver, message_id, body)
