@@ -102,7 +102,7 @@ async def test_a_client_may_leave_after_any_byte(idle_proxy, upstream, monkeypat
     monkeypatch.setattr(intake, "MOST_OPEN_REQUESTS", 1)
     await comes_to_answer(proxy, 200)
     assert await proxy.metric("open_streams") == 0
-    assert "Traceback" not in caplog.text
+    assert "loopwarden/gateway" not in caplog.text, "a traceback of ours was logged"
 
 
 @relayed_and_checked

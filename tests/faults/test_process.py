@@ -7,6 +7,7 @@ import resource
 import signal
 import zlib
 from contextlib import asynccontextmanager
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,10 +17,11 @@ import pytest
 from yarl import URL
 
 from loopwarden.gateway.intake import LARGEST_BODY, MOST_OPEN_REQUESTS
+from loopwarden.gateway.upstream import LARGEST_HEADER
 from tests.cli.commands import serving
 from tests.support import chat
 from tests.support.operator import policy
-from tests.support.proxy import ADMIN_TOKEN, PATIENCE_S, eventually
+from tests.support.proxy import ADMIN_TOKEN, KEY, PATIENCE_S, eventually
 from tests.support.upstream import begin_stream
 
 HELLO = [chat.user("Hello.")]
@@ -149,6 +151,22 @@ async def test_a_compression_bomb_costs_no_more_than_the_largest_body(serve, ups
         assert (reply.status, upstream.received) == (413, [])
         assert (await proxy.send(HELLO)).status == 200
         assert peak_memory(process) - before < 1.5 * LARGEST_BODY
+
+
+async def test_a_malformed_head_is_refused_and_its_key_is_not_logged(serve, tmp_path):
+    heads = [
+        f"POST {chat.PATH} HTTP/1.1\r\nAuthorization: Bearer {KEY}\0",
+        f"POST {chat.PATH} HTTP/1.1\r\nAuthorization Bearer {KEY}",
+        f"POST {chat.PATH} HTTP/1.1\r\nX-Api-Key: {KEY}{' x' * LARGEST_HEADER}",
+        f"POST {chat.PATH}?key={KEY} HTTP/9",
+    ]
+    async with serve() as (proxy, _):
+        for head, url in product(heads, (proxy.service.url, proxy.service.admin_url)):
+            reader, writer = await asyncio.open_connection(url.host, url.port)
+            writer.write(f"{head}\r\nHost: localhost\r\n\r\n".encode())
+            assert b" 400 " in await reader.readline()
+            writer.close()
+    assert KEY not in (tmp_path / "log").read_text()
 
 
 async def test_serve_asks_for_enough_open_files(serve):

@@ -66,6 +66,8 @@ async def measure(traffic, process, options):
             await traffic.play(rng)
 
     await asyncio.gather(*(warm(random.Random(-seed)) for seed in range(1, 5)))
+    if problems := traffic.tally.problems:
+        raise SystemExit(f"The warm-up has failed: {problems[0]}")
     files_before = await files_at_rest(process)
     end, memory = time.monotonic() + options.minutes * 60, []
     agents = asyncio.gather(*(agent(random.Random(AGENTS + seed)) for seed in range(AGENTS)))
@@ -103,7 +105,8 @@ def main():
     growth = fifths[-1] / fifths[1] - 1
     tally.require(growth <= MOST_GROWTH, "leaks", f"memory grew by {growth:.1%}")
     tally.require(after <= before, "leaks", f"{after - before} more files are open")
-    tally.require("Traceback" not in log, "tracebacks", log[log.find("Traceback") :][:2_000])
+    errors = [line for line in log.splitlines() if line.split()[1:2] != ["info"]]
+    tally.require(not errors, "warnings and errors", errors[:5])
     tally.require(tally.counts["nudges put back"], "too short", "no nudge was put back")
     for name, number in {**tally.counts, **{kind: tally.counts[kind] for kind in FAILURES}}.items():
         print(f"{name:<18}{number:>8,}")
