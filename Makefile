@@ -3,14 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test score demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-replicas test-deploy test-clients install constraints
+.PHONY: run test test-commands score demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
 # Options go in ARGS, as in `make run ARGS="--shadow"`.
 run: $(READY)
 	@$(BIN)/loopwarden serve $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 $(ARGS)
+
+# The tests that start whole processes one after another. Needs redis-server on PATH.
+test-commands: $(READY)
+	$(BIN)/pytest tests/cli/test_live_demo.py tests/cli/test_run.py tests/benchmarks/test_*.py $(ARGS)
 
 demo: $(READY)
 	@$(BIN)/loopwarden demo
@@ -84,6 +88,13 @@ $(CLIENTS)/.node: tests/clients/package.json
 	cp $< $(CLIENTS)/node/
 	npm install --prefix $(CLIENTS)/node --no-package-lock --no-audit --no-fund
 	@touch $@
+
+dashboards: $(READY)
+	$(BIN)/python -m grafana.generate
+
+# Needs prometheus, promtool and redis-server on PATH.
+test-dashboards: $(READY)
+	$(BIN)/pytest tests/dashboards/live/test_*.py $(ARGS)
 
 install: $(READY)
 

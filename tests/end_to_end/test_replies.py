@@ -8,7 +8,6 @@ import openai
 import pytest
 from aiohttp import web
 
-from loopwarden import service
 from tests.support import chat
 from tests.support.proxy import PATIENCE_S, eventually
 from tests.support.scripts import Move, heeds_a_nudge, stuck
@@ -203,9 +202,8 @@ async def test_stopping_lets_an_open_stream_finish(proxy, upstream):
     await stopping
 
 
-async def test_stopping_does_not_wait_for_ever(proxy, upstream, monkeypatch):
-    monkeypatch.setattr(service, "DRAIN_S", 0.1)
-    await proxy.restart()
+async def test_stopping_does_not_wait_for_ever(proxy, upstream):
+    await proxy.restart(drain_s=0.1)
     pause_after(upstream, EVENTS[:1])
     async with proxy.open(json=STREAMED) as response:
         await asyncio.wait_for(proxy.stop(), PATIENCE_S)

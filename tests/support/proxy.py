@@ -68,7 +68,7 @@ class Proxy:
     def url(self):
         return str(self.service.url)
 
-    async def start(self, config=None, *, upstream=None, shadow=False):
+    async def start(self, config=None, *, upstream=None, shadow=False, **options):
         """Starts, or restarts on the same store. In `config`, `$UPSTREAM` is the upstream's URL."""
         await self.stop()
         self.upstream_url = upstream or self.upstream_url
@@ -80,6 +80,7 @@ class Proxy:
             store=str(self.store),
             admin_token=ADMIN_TOKEN,
             **self._ports,
+            **options,
         )
         self.service = await self._stack.enter_async_context(running(options))
         self._ports = {"port": self.service.url.port, "admin_port": self.service.admin_url.port}

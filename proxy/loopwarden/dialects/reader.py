@@ -17,14 +17,13 @@ from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, Unreadable, parse
-from loopwarden.dialects.sizes import check_marks, read_slice
+from loopwarden.dialects.sizes import SLICE_MESSAGES, check_marks, read_slice
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
-from loopwarden.trajectory.messages import SYNTHETIC, Message
+from loopwarden.trajectory.messages import SYNTHETIC_BYTES, Message
 from loopwarden.trajectory.text import fingerprint
 
 CACHED_ENTRIES = 30_000
-SLICE = 32  # messages
 LARGE = 1 << 20
 
 # Where a known beginning ends is found from a landmark: the bytes before the last multiple of
@@ -35,7 +34,6 @@ MOST_STRIDES = 512
 MOST_LANDMARKS = 8_192
 ENDS_PER_LANDMARK = 8
 
-_SYNTHETIC = f"_{SYNTHETIC}".encode()
 _STAND_IN = secrets.token_hex(8)
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -80,10 +78,10 @@ class Reader:
         if len(parsed) > LARGE:
             yield
         messages: list[Message] = []
-        has_our_ids = (start > 0 and history.has_our_ids) or _SYNTHETIC in parsed
+        has_our_ids = (start > 0 and history.has_our_ids) or SYNTHETIC_BYTES in parsed
         if dialect.parent(body) is None:
             while start < len(items):
-                stop = dialect.next_reply(items, start + SLICE) or len(items)
+                stop = dialect.next_reply(items, start + SLICE_MESSAGES) or len(items)
                 piece, start = read_slice(dialect, items, start, stop)
                 messages += piece
                 history = extend(history, piece, reading)
@@ -156,7 +154,7 @@ def _span(raw: bytes, field: str) -> tuple[int, int] | None:
         listed = memoryview(_split_fields(raw)[field])
     except (msgspec.DecodeError, KeyError, ValueError, RecursionError):
         return None
-    if listed[:1] != b"[":
+    if listed[0] != ord("["):
         return None
     start, ending = raw.find(listed[:STRIDE]), bytes(listed[-STRIDE:-1])
     return start + 1, start + len(listed) - 1 - (len(ending) - len(ending.rstrip()))
