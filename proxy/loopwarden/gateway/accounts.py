@@ -12,11 +12,8 @@ from loopwarden.gateway.upstream import Answer
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.runs import previous_length
 from loopwarden.telemetry.metrics import Metrics
-from loopwarden.trajectory.usage import Spend, Usage
+from loopwarden.trajectory.usage import BYTES_PER_TOKEN, Spend, Usage
 from loopwarden.watchers.context import CONTEXT
-
-BYTES_PER_TOKEN = 4
-"""For the estimate, where an upstream reports no usage."""
 
 
 class Accountant:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from loopwarden.gateway.accounts import BYTES_PER_TOKEN, Accountant
+from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import day_account
@@ -13,7 +13,7 @@ from loopwarden.supervision.records import Grant, Intervention, Told
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.spending import Meters
 from loopwarden.supervision.verdict import Finding, finding_of
-from loopwarden.trajectory.usage import NOTHING
+from loopwarden.trajectory.usage import BYTES_PER_TOKEN, NOTHING
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.budget import BUDGET, Budget, BudgetSettings
 from loopwarden.watchers.context import CONTEXT, ContextSettings, fullness

@@ -18,10 +18,9 @@ from loopwarden.reviewer.dossier import Dossier, size, transcript
 from loopwarden.reviewer.questions import A, Judgement, Question
 from loopwarden.telemetry.metrics import Metrics, ReviewResult
 from loopwarden.trajectory.text import excerpt, redact
-from loopwarden.trajectory.usage import Spend, Usage
+from loopwarden.trajectory.usage import BYTES_PER_TOKEN, Spend, Usage
 from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
 
-BYTES_PER_TOKEN = 4
 LONGEST_WORDS = 1_500
 
 Cost = Callable[[str, Usage], float | None]

@@ -5,6 +5,9 @@ from operator import add, sub
 from msgspec import Struct
 from msgspec.structs import astuple
 
+BYTES_PER_TOKEN = 4
+"""For an estimate, where an upstream reports no usage."""
+
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     """Tokens as an upstream reports them. `input` includes those read from or put in its cache."""
