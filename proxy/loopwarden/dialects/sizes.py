@@ -14,7 +14,14 @@ MOST_CALLS = 1_024
 MOST_AT_ONCE = 4_096
 """Messages and results with no reply between them. Nothing else runs while they are read."""
 
-_FULL_SLICE = 256  # messages and calls
+# A long history is worked on in slices, between which other requests get a turn.
+SLICE_MESSAGES = 32
+"""Those read, or copied to the transcript, in one slice."""
+SLICE_WEIGHT = 256
+"""Messages and calls together, past which a slice ends early."""
+SLICE_ENTRIES = 64
+"""Those shown to the watchers in one slice."""
+
 _NOT_MARKS = bytes(set(range(256)) - set(b",[{"))
 
 
@@ -31,7 +38,7 @@ def read_slice(dialect: Dialect, items: Items, start: int, stop: int) -> tuple[l
     calls = unanswered = 0
     for message in dialect.read(items, start, stop):
         if isinstance(message, Reply):
-            if calls + len(messages) > _FULL_SLICE:
+            if calls + len(messages) > SLICE_WEIGHT:
                 return messages, dialect.next_reply(items, messages[-1].at + 1) or stop
             calls, unanswered = calls + len(message.calls), 0
             if len(message.calls) > MOST_CALLS:

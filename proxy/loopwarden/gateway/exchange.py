@@ -17,12 +17,10 @@ from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.edits import Anchor, Placement, Veto, anchor_of
 from loopwarden.trajectory.history import History, Reading
-from loopwarden.trajectory.messages import SYNTHETIC
+from loopwarden.trajectory.messages import SYNTHETIC_BYTES
 from loopwarden.trajectory.prompts import Author
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
-
-_SYNTHETIC = f"_{SYNTHETIC}".encode()
 
 
 @dataclass(slots=True, repr=False)
@@ -162,4 +160,4 @@ class Exchange:
 
     @property
     def _may_hold_our_ids(self) -> bool:
-        return self.history.has_our_ids and _SYNTHETIC in self.raw
+        return self.history.has_our_ids and SYNTHETIC_BYTES in self.raw

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
+from loopwarden.dialects.sizes import SLICE_ENTRIES
 from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.holds import Holder
@@ -32,7 +33,6 @@ from loopwarden.watchers.base import Action
 from loopwarden.watchers.evidence import Evidence, Stated
 
 LOOK_AGAIN = "A person watching this run asks you to check that your approach is working."
-_SLICE = 64  # Entries folded before other requests get a turn.
 _FIRST = 1 << 30  # What a person has said outranks any watcher.
 
 
@@ -104,7 +104,7 @@ class Judge:
             kept = Supervisor(policy, self._lapses.watcher_crashed, opened.lost, approvals)
         exchange.supervisor = opened.supervisor = kept
         entries = opened.entries[: exchange.at - opened.lost]
-        for stop in range(kept.folded - kept.lost + _SLICE, len(entries), _SLICE):
+        for stop in range(kept.folded - kept.lost + SLICE_ENTRIES, len(entries), SLICE_ENTRIES):
             kept.advance(entries[:stop])
             await asyncio.sleep(0)
         kept.advance(entries)

@@ -8,9 +8,9 @@ from aiohttp import web
 from cachetools import LRUCache
 
 from loopwarden.dialects.bodies import Unreadable, parse
-from loopwarden.dialects.reader import SLICE, Reader
+from loopwarden.dialects.reader import Reader
 from loopwarden.dialects.routes import Endpoint
-from loopwarden.dialects.sizes import check_marks
+from loopwarden.dialects.sizes import SLICE_MESSAGES, check_marks
 from loopwarden.gateway.callers import Caller
 from loopwarden.gateway.chaining import NOT_IN_REQUEST, Chaining
 from loopwarden.gateway.exchange import Exchange
@@ -71,7 +71,7 @@ class Placer:
                 texts = []
                 for text in passages(history, messages, position.gained, limit, caller.key):
                     texts.append(text)
-                    if len(texts) % SLICE == 0:
+                    if len(texts) % SLICE_MESSAGES == 0:
                         await asyncio.sleep(0)
                 opened.add_passages(texts, position.at)
         self._ledger.touch(opened)

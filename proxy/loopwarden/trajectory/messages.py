@@ -7,6 +7,8 @@ PREFIX = "[loopwarden]"
 
 SYNTHETIC = "loopwarden"
 """Follows the provider's own prefix in each id that we make up, as in `msg_loopwarden…`."""
+SYNTHETIC_BYTES = f"_{SYNTHETIC}".encode()
+"""A body without these bytes holds no such id."""
 
 
 class Call(Struct, frozen=True):
