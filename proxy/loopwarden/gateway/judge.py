@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
@@ -39,20 +40,28 @@ _FIRST = 1 << 30  # What a person has said outranks any watcher.
 class Adviser(Protocol):
     """Runs the watchers that need I/O, or more than a trajectory."""
 
+    name: str
+
     async def advise(self, exchange: Exchange, findings: list[Finding]) -> list[Finding]:
         """The request's findings, given those so far."""
 
 
 class Judge:
     def __init__(
-        self, ledger: Ledger, editor: Editor, holder: Holder, journal: Journal, lapses: Lapses
+        self,
+        ledger: Ledger,
+        editor: Editor,
+        holder: Holder,
+        journal: Journal,
+        lapses: Lapses,
+        advisers: Sequence[Adviser],
     ) -> None:
         self._ledger = ledger
         self._editor = editor
         self._holder = holder
         self._journal = journal
         self._lapses = lapses
-        self.advisers: list[Adviser] = []
+        self._advisers = advisers
 
     async def judge(self, exchange: Exchange) -> None:
         """Sets the exchange's finding, its action and its edits."""
@@ -110,11 +119,11 @@ class Judge:
         kept.advance(entries)
 
     async def _advised(self, exchange: Exchange, findings: list[Finding]) -> list[Finding]:
-        for adviser in self.advisers if exchange.is_step else ():
+        for adviser in self._advisers if exchange.is_step else ():
             try:
                 findings = await adviser.advise(exchange, findings)
             except Exception as error:
-                self._lapses.watcher_crashed(type(adviser).__name__.lower(), error)
+                self._lapses.watcher_crashed(adviser.name, error)
         return findings
 
     def _recall(self, exchange: Exchange) -> Finding | None:

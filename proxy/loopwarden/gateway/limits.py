@@ -26,7 +26,9 @@ FREE_RESENDS = 2
 _STOPPED = (State.HALTED, State.HELD)
 
 
-class Limits:
+class LimitAdviser:
+    name = "limits"
+
     def __init__(self, ledger: Ledger, accountant: Accountant) -> None:
         self._ledger = ledger
         self._accountant = accountant

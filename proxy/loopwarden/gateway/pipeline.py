@@ -9,40 +9,17 @@ from loopwarden.config.settings import Settings
 from loopwarden.dialects import routes
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Unreadable
-from loopwarden.dialects.errors import (
-    ProxyError,
-    Unchecked,
-    UpstreamUnreachable,
-)
+from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamUnreachable
 from loopwarden.dialects.routes import Endpoint
-from loopwarden.gateway.accounts import Accountant
-from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.callers import Caller, Directory
-from loopwarden.gateway.chaining import Chaining
-from loopwarden.gateway.cut_offs import CutOffs
-from loopwarden.gateway.editor import Editor
-from loopwarden.gateway.forwarding import Forwarder
-from loopwarden.gateway.guard import Guard
-from loopwarden.gateway.halts import Halter
-from loopwarden.gateway.holds import Holder
-from loopwarden.gateway.hooks import Hooks
 from loopwarden.gateway.intake import Intake
-from loopwarden.gateway.journal import Journal
-from loopwarden.gateway.judge import Judge
-from loopwarden.gateway.limits import Limits
-from loopwarden.gateway.lineage import Lineage
 from loopwarden.gateway.outlet import error_reply
-from loopwarden.gateway.passage import Passage, pass_through
-from loopwarden.gateway.pauses import Pauses
-from loopwarden.gateway.placing import Placer
+from loopwarden.gateway.passing import Passer, pass_through
 from loopwarden.gateway.prices import Prices
-from loopwarden.gateway.repairs import Repairs
-from loopwarden.gateway.reviews import Reviews
 from loopwarden.gateway.series import declare
+from loopwarden.gateway.stages import Stages
 from loopwarden.gateway.upstream import Upstreams
-from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.reviewer.consulting import Reviewer
 from loopwarden.telemetry.logs import Lapses, origin
 from loopwarden.telemetry.metrics import OTHER, Lapse, Metrics
 from loopwarden.watchers.base import Action
@@ -63,34 +40,19 @@ class Gateway:
         self._lapses = lapses
         self._intake = Intake()
         self._upstreams = Upstreams(metrics)
-        self.journal, chains = Journal(ledger, metrics), Chains(ledger)
-        chaining, self._lineage = Chaining(chains), Lineage(ledger, chains)
-        self.accountant = Accountant(ledger, metrics)
-        journal, editor = self.journal, Editor(ledger, metrics)
-        self._placer = Placer(ledger, chaining)
-        self._holder = Holder(ledger, journal, metrics)
-        self._judge = Judge(ledger, editor, self._holder, journal, lapses)
-        self._repairs = repairs = Repairs(ledger, editor, metrics)
-        asker = Asker(self._placer, journal, self.accountant, repairs)
-        self._judge.advisers.append(Limits(ledger, self.accountant))
-        self.reviewer = Reviewer(ledger, metrics, self.accountant.cost)
-        self.reviews = Reviews(ledger, self.reviewer, lapses)
-        self._judge.advisers.append(self.reviews)
-        pauses = Pauses(ledger, journal, self._holder, self._judge, editor, asker)
-        guard = Guard(ledger, journal, self._judge, pauses, Hooks(journal, repairs, lapses))
-        halter, cut_offs = Halter(ledger, asker, chaining), CutOffs(asker, repairs)
-        self._forwarder = Forwarder(asker, pauses, guard, halter, chaining, cut_offs)
-        self._passage = Passage(chaining)
+        self._stages = stages = Stages(ledger, metrics, lapses)
+        self._passer = Passer(stages.chaining)
+        self.journal, self.reviewer, self.reviews = stages.journal, stages.reviewer, stages.reviews
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         self.directory = Directory(settings, self._upstreams, self._providers)
-        self.accountant.prices = Prices(settings.prices)
+        self._stages.accountant.prices = Prices(settings.prices)
         declare(self._metrics, settings)
 
     def release_holds(self) -> None:
         """At shutdown. They stay open in the ledger, and their clients are told to resend."""
-        self._holder.closing = True
+        self._stages.holder.closing = True
 
     async def close(self) -> None:
         await self._upstreams.session.close()
@@ -109,7 +71,7 @@ class Gateway:
             if endpoint:
                 return await self._supervise(request, caller, endpoint)
             self._metrics.requests[caller.name, OTHER, Action.FORWARD].inc()
-            return await self._passage.pass_on(request, caller, route)
+            return await self._passer.pass_on(request, caller, route)
         except ProxyError as error:
             if not isinstance(error, UpstreamUnreachable):
                 self._metrics.refusals[error.code].inc()
@@ -121,13 +83,13 @@ class Gateway:
         self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint
     ) -> web.StreamResponse:
         raw, dialect = await self._intake.read(request), endpoint.dialect
-        began = time.monotonic()
+        stages, began = self._stages, time.monotonic()
         try:
-            exchange = await self._placer.place(request, caller, endpoint, raw)
-            await self._lineage.trace(exchange)
-            await self._judge.judge(exchange)
+            exchange = await stages.placer.place(request, caller, endpoint, raw)
+            await stages.lineage.trace(exchange)
+            await stages.judge.judge(exchange)
             if exchange.policy.mends:
-                await self._repairs.mend(exchange)
+                await stages.repairs.mend(exchange)
             exchange.prepared = exchange.outgoing()
         except ProxyError:
             raise
@@ -140,7 +102,7 @@ class Gateway:
         try:
             if not exchange.is_step:
                 return await pass_through(request, caller, exchange.prepared)
-            response = await self._forwarder.answer(exchange)
+            response = await stages.forwarder.answer(exchange)
             await self._ledger.share(exchange.position.opened)
             return response
         finally:

@@ -31,6 +31,8 @@ ASK_STORE_S = 0.2
 
 
 class Reviews:
+    name = "reviews"
+
     def __init__(self, ledger: Ledger, reviewer: Reviewer, lapses: Lapses) -> None:
         self._ledger = ledger
         self._reviewer = reviewer

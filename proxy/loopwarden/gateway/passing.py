@@ -1,0 +1,64 @@
+"""Routes that are not supervised: what may pass, and passing it."""
+
+import re
+from contextlib import suppress
+
+from aiohttp import StreamReader, web
+
+from loopwarden.dialects.bodies import Unreadable, as_text, parse
+from loopwarden.dialects.errors import Unchecked, UpgradeRefused
+from loopwarden.gateway.callers import Caller
+from loopwarden.gateway.chaining import Chaining
+from loopwarden.gateway.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.sockets import relay_socket
+
+# Posts that cannot make a model propose a call. Under tool rules, no other may pass unread.
+_CALLS_NO_TOOLS = re.compile(
+    r"/(?:completions|embeddings|moderations|rerank|tokenize|cancel)\Z"
+    r"|/(?:audio|images|videos|files|uploads|vector_stores|conversations|fine_tuning)(?:/|\Z)"
+)
+_STORED = re.compile(r"(?i)/(?:responses|conversations)/+([^/]+)")
+
+
+class Passer:
+    def __init__(self, chaining: Chaining) -> None:
+        self._chaining = chaining
+
+    async def pass_on(
+        self, request: web.BaseRequest, caller: Caller, route: str
+    ) -> web.StreamResponse:
+        is_upgrade = request.headers.get("upgrade", "").lower() == "websocket"
+        if is_upgrade and route.endswith("/responses"):
+            # On any other status, Codex spends seven tries before it falls back to HTTP.
+            raise UpgradeRefused("Responses are supervised over HTTP only.")
+        may_call = is_upgrade or (request.method == "POST" and not _CALLS_NO_TOOLS.search(route))
+        if may_call and caller.is_bound_by_tool_rules:
+            raise Unchecked("This key's policy has tool rules, and this route cannot be checked.")
+        if is_upgrade:
+            return await relay_socket(request, caller.upstream)
+        if caller.upstream.has_key:
+            if _STORED.search(route):
+                await self._chaining.check_owner(caller, _STORED.findall(request.path) or [""])
+            elif request.method == "POST" and route.endswith("/conversations"):
+                return await self._create_conversation(request, caller)
+        return await pass_through(request, caller, None)
+
+    async def _create_conversation(self, request: web.BaseRequest, caller: Caller) -> web.Response:
+        with await caller.upstream.send(request, _body_of(request)) as answer:
+            whole = await read_whole(answer)
+        with suppress(Unreadable):
+            if answer.ok:
+                await self._chaining.claim(caller, as_text(parse(whole).get("id")))
+        return whole_reply(answer, whole, {})
+
+
+async def pass_through(
+    request: web.BaseRequest, caller: Caller, raw: bytes | None
+) -> web.StreamResponse:
+    body = _body_of(request) if raw is None else raw
+    with await caller.upstream.send(request, body) as answer:
+        return await relay(request, answer, {})
+
+
+def _body_of(request: web.BaseRequest) -> StreamReader | None:
+    return request.content if request.body_exists else None
