@@ -25,7 +25,7 @@ async def test_spend_is_shown_for_runs_families_keys_and_groups(proxy, page):
     under = {"x-loopwarden-parent": aide.run}
     await proxy.send([chat.user("Fetch them.")], headers=under, stream=True)
     ledger = proxy.service.ledger
-    ledger.spend(await ledger.open_run(lead), Spend(review_tokens=900, review_usd=0.02))
+    ledger.balances.add(await ledger.open_run(lead), Spend(review_tokens=900, review_usd=0.02))
 
     await page.goto("/#/runs")
     unpriced = page.get_by_role("row").filter(has_text=MARKUP)

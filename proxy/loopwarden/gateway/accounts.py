@@ -27,7 +27,7 @@ class Accountant:
         entries = exchange.history.entries
         start = max(len(entries) - exchange.position.gained, previous_length(entries))
         if calls := sum(len(entry.attempts) for entry in entries[start:] if not entry.ours):
-            self._ledger.spend(exchange.position.opened, Spend(tool_calls=calls))
+            self._ledger.balances.add(exchange.position.opened, Spend(tool_calls=calls))
 
     def cost(self, model: str, usage: Usage) -> float | None:
         tariff = self.prices.of(model)
@@ -70,7 +70,7 @@ class Accountant:
             unpriced=int(tariff is None),
             estimated=int(estimated > 0),
         )
-        self._ledger.spend(opened, spend)
+        self._ledger.balances.add(opened, spend)
         # Only the context guard is worth a search of the body for images.
         is_rough = exchange.raw and CONTEXT not in exchange.policy.watching
         size = len(exchange.raw) if is_rough else exchange.text_size

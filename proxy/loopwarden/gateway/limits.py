@@ -59,7 +59,7 @@ class LimitAdviser:
         opened, limits, now = exchange.position.opened, exchange.policy.metered, time.time()
         account, day = day_account(opened.run.owner, now), NOTHING
         if any(meter.startswith("day.") for meter in limits):
-            day = await self._ledger.balance(account)
+            day = await self._ledger.balances.of(account)
         used = dict(spending.readings(opened.run, opened.spend, day, now))
         periods = {"turn": exchange.supervisor.turn_began, "run": 0, "day": account[:10]}
         names = {meter: f"{meter}@{periods[meter.partition('.')[0]]}" for meter in limits}

@@ -6,19 +6,19 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext, suppress
 from typing import TypeVar
 
-from cachetools import LRUCache
 from msgspec.structs import replace
 
 from loopwarden.config.settings import Settings, TranscriptSettings
-from loopwarden.ledger.backlog import MOST_RUNS, Backlog
+from loopwarden.ledger.backlog import Backlog
+from loopwarden.ledger.balances import Balances
 from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
-from loopwarden.ledger.store import Store, StoreError, UnknownFormat, day_account
+from loopwarden.ledger.store import Store, StoreError, UnknownFormat
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Filed, Probe
 from loopwarden.telemetry.logs import Lapses, log, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.trajectory.entries import Entry
-from loopwarden.trajectory.usage import NOTHING, Spend
+from loopwarden.trajectory.usage import NOTHING
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -43,7 +43,7 @@ class Ledger:
         self._metrics = metrics
         self._lapses = lapses
         self._backlog = Backlog(store, metrics.store_time["write"])
-        self._balances: LRUCache[str, Spend] = LRUCache(MOST_RUNS)
+        self.balances = Balances(store, self._backlog, self.attempt)
         self._fault: str | None = None
 
     @property
@@ -147,28 +147,6 @@ class Ledger:
         opened.run = replace(opened.run, **fields)
         self.touch(opened)
 
-    def spend(self, opened: OpenRun, spend: Spend) -> None:
-        """Adds to the accounts of the run and of its key's day."""
-        opened.spend += spend
-        day = day_account(opened.run.owner, time.time())
-        if day in self._balances:
-            self._balances[day] += spend
-        if opened.accepted:
-            self._backlog.add_spend({opened.run.id: spend, day: spend})
-
-    async def balance(self, account: str) -> Spend:
-        """With the store down, what was last known, plus what this process has spent since."""
-        if self.store.shared or account not in self._balances:
-            with suppress(StoreError):
-                self._balances[account] = await self.attempt(lambda: self._read_balance(account))
-        return self._balances.setdefault(account, self._backlog.spent(account))
-
-    async def _read_balance(self, account: str) -> Spend:
-        # A sum on its way to the store would be in neither place.
-        async with self._backlog.writing:
-            stored = await self.store.spend([account])
-        return stored.get(account, NOTHING) + self._backlog.spent(account)
-
     async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
         """Returns the first decision, which is the one that counts."""
         first = await self.record(opened, f"decision:{hold.id}", decision)
@@ -250,8 +228,7 @@ class Ledger:
         log.warning("The ledger's store has come back empty. Writing back what is in memory.")
         for opened in self.cache:
             self._backlog.restore(opened)
-        for account, balance in self._balances.items():
-            self._backlog.restore_balance(account, balance)
+        self.balances.restore()
         self._backlog.add_links(self.links)
 
     def _merge(self, filed: Filed) -> OpenRun:

@@ -146,4 +146,4 @@ class Reviewer:
         else:
             self._metrics.cost[key, REVIEWER].inc(usd)
         spend = Spend(review_tokens=usage.input + usage.output, review_usd=usd or 0.0)
-        self._ledger.spend(opened, spend)
+        self._ledger.balances.add(opened, spend)
