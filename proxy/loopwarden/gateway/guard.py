@@ -1,6 +1,5 @@
 """Vetoes calls before the client sees them, and tells the model why."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from loopwarden.dialects.bodies import as_text
@@ -16,7 +15,6 @@ from loopwarden.gateway.outlet import Outlet
 from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.proposals import Proposal
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.store import StoreError
 from loopwarden.supervision.vetoes import Insisted, vet
 from loopwarden.supervision.wording import render
 from loopwarden.trajectory.edits import Veto
@@ -109,7 +107,6 @@ class Guard:
         """A veto stands even with the store down. It is then put back from memory alone."""
         opened, place = exchange.position.opened, exchange.history.places[-1]
         self._ledger.note(opened, slot, edit)
-        with suppress(StoreError):
-            await self._ledger.save(opened)
+        await self._ledger.try_to_save(opened)
         assert place is not None
         exchange.edits.append((edit, place))

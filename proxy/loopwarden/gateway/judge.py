@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -13,7 +12,6 @@ from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.holds import Holder
 from loopwarden.gateway.journal import Journal
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import steering
 from loopwarden.supervision.adjustments import adjusted
 from loopwarden.supervision.holding import Paused, breakpoint_in
@@ -98,8 +96,7 @@ class Judge:
         exchange.action = Action.HALT
         self._journal.intervened(exchange, exchange.finding)
         self._journal.set_state(exchange, State.HALTED)
-        with suppress(StoreError):
-            await self._ledger.save(exchange.position.opened)
+        await self._ledger.try_to_save(exchange.position.opened)
 
     async def _supervise(self, exchange: Exchange) -> None:
         opened, policy = exchange.position.opened, exchange.caller.policy

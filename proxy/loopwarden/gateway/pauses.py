@@ -1,7 +1,6 @@
 """What a hold means for its request: before the model is asked, and before a call may run."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from hashlib import sha256
 
 from msgspec.structs import replace
@@ -17,7 +16,6 @@ from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.outlet import Outlet
 from loopwarden.gateway.proposals import HoldBack, Proposal, restored
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import holding, steering
 from loopwarden.supervision.records import Decision, Hold, HoldKind, Outcome, Preview
 from loopwarden.supervision.runs import previous_length
@@ -145,8 +143,7 @@ class Pauses:
         except ProxyError as error:
             preview = Preview(error=str(error))
         self._ledger.note(opened, slot, preview)  # Even with the store down, it is paid for once.
-        with suppress(StoreError):
-            await self._ledger.save(opened)
+        await self._ledger.try_to_save(opened)
 
     def _with_results(self, exchange: Exchange, hold: Hold) -> Hold:
         """Adds the results that a person may edit, in the order in which an edit counts them."""

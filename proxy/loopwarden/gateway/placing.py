@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
 from aiohttp import web
 from cachetools import LRUCache
@@ -16,7 +15,6 @@ from loopwarden.gateway.chaining import NOT_IN_REQUEST, Chaining
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.intake import paced
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.store import StoreError
 from loopwarden.ledger.tracking import Arrival, track
 from loopwarden.supervision.policy import Mode
 from loopwarden.trajectory.history import extend
@@ -89,7 +87,6 @@ class Placer:
             opened.accepted = self._accepted[exchange.caller.owner] = True
             self._ledger.touch(opened)
         if is_news and exchange.edits:
-            with suppress(StoreError):
-                await self._ledger.save(opened)
+            await self._ledger.try_to_save(opened)
         elif exchange.streamed:  # A whole reply is shared once, with its spend, before it is sent.
             await self._ledger.share(opened)

@@ -1,7 +1,6 @@
 """Records repairs, and mends a history that its provider would reject."""
 
 import time
-from contextlib import suppress
 
 from xxhash import xxh3_64_hexdigest
 
@@ -12,7 +11,6 @@ from loopwarden.dialects.editing import pack_items, unpack_items
 from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.store import StoreError
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.records import Repair, RepairKind
 from loopwarden.telemetry.logs import log_event
@@ -45,8 +43,7 @@ class Repairs:
         """They stand even with the store down, and are then put back from memory alone."""
         opened = exchange.position.opened
         if [slot for slot, edit in edits.items() if self._ledger.note(opened, slot, edit)]:
-            with suppress(StoreError):
-                await self._ledger.save(opened)
+            await self._ledger.try_to_save(opened)
             self._editor.put_back(exchange)
 
     async def mend(self, exchange: Exchange) -> None:

@@ -87,8 +87,7 @@ class Reviews:
         if finding.action is Action.HALT and not exchange.shadows(finding):
             stop = Stop(exchange.at, time.time(), REVIEWER, finding.evidence.observation())
             self._ledger.note(opened, f"stop:{exchange.at}:{REVIEWER}", stop)
-            with suppress(StoreError):
-                await self._ledger.save(opened)
+            await self._ledger.try_to_save(opened)
         return [finding]
 
     async def _confirmation(

@@ -119,7 +119,7 @@ class Desk:
         """Lays settings over `policy`, for this run alone. Raises pydantic's `ValidationError`."""
         opened = await self.run(run_id)
         change = Adjustment(opened.run.length, time.time(), by, orjson.dumps(layer))
-        earlier = steering.in_order(steering.each(opened.records, Adjustment))
+        earlier = steering.by_time(opened.records, Adjustment)
         result = adjusted(policy, [*earlier, change])
         change = replace(change, watchers=retuned(adjusted(policy, earlier), result))
         await self._ledger.record(opened, f"adjustment:{secrets.token_hex(6)}", change)

@@ -204,6 +204,11 @@ class Ledger:
             self._backlog.runs[opened.run.id] = opened
             await self.flush()
 
+    async def try_to_save(self, opened: OpenRun) -> None:
+        """For changes that stand even with the store down. They are then written once it is up."""
+        with suppress(StoreError):
+            await self.save(opened)
+
     async def share(self, opened: OpenRun) -> None:
         """A run's next request may reach another replica, which must find it up to date."""
         if self.store.shared and (

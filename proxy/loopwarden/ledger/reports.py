@@ -3,12 +3,12 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.store import day_account
+from loopwarden.ledger.store import DAY_S, day_account
 from loopwarden.supervision.records import Child
 from loopwarden.supervision.runs import Group, Run
 from loopwarden.supervision.steering import each
@@ -17,7 +17,6 @@ from loopwarden.trajectory.usage import NOTHING, Spend
 LARGEST_TREE = 500
 MOST_RUNS_READ = 20_000
 _BATCH = 500
-_DAY_S = 86_400
 
 
 @dataclass(slots=True)
@@ -60,11 +59,17 @@ async def tree_of(ledger: Ledger, run_id: str) -> Tree | None:
     return next(iter(roots), None)
 
 
+async def tasks_of(ledger: Ledger, runs: Iterable[Run]) -> Mapping[str, str]:
+    """By a run's id, and none unless transcripts are kept. Raises `StoreError`."""
+    ids = [run.id for run in runs] if ledger.transcripts.limit else []
+    return await ledger.attempt(partial(ledger.store.tasks, ids))
+
+
 async def spent_today(ledger: Ledger) -> dict[str, Spend]:
     """By key's name, since midnight in UTC. Unlisted keys share a name. Raises `StoreError`."""
     now = time.time()
     names: dict[str, str] = {}
-    async for runs in _latest(ledger, since=now - now % _DAY_S):
+    async for runs in _latest(ledger, since=now - now % DAY_S):
         names |= {day_account(run.owner, now): run.key for run in runs}
     names |= {day_account(key.sha256, now): key.name for key in ledger.settings.keys}
     totals = {key.name: NOTHING for key in ledger.settings.keys}

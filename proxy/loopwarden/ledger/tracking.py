@@ -51,7 +51,7 @@ class Position:
     trimmed: int
     """How many of the run's steps the request no longer holds."""
     gained: int
-    """How many entries the request has added. None, if it is a resend."""
+    """How many entries the request has added: 0 if it is a resend."""
 
 
 def named_id(owner: str, name: str) -> str:

@@ -7,7 +7,7 @@ from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import parse
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.reports import tree_of
+from loopwarden.ledger.reports import tasks_of, tree_of
 from loopwarden.reviewer.dossier import MOST_NOTES, Dossier, window
 from loopwarden.supervision.records import Child, Intervention
 from loopwarden.supervision.steering import each
@@ -113,8 +113,7 @@ async def _sub_agents(ledger: Ledger, opened: OpenRun) -> list[str]:
     tree = await tree_of(ledger, opened.run.id)
     children = sorted(tree.children if tree else (), key=lambda one: one.run.started)
     latest = children[1 - MOST_NOTES :]
-    ids = [child.run.id for child in latest] if ledger.transcripts.limit else []
-    tasks = await ledger.attempt(lambda: ledger.store.tasks(ids))
+    tasks = await tasks_of(ledger, (child.run for child in latest))
     lines = [
         f"{child.run.state} after {child.run.steps} steps and {child.total.tokens} tokens; "
         f"findings: {', '.join(child.run.watchers) or 'none'}; task: {tasks.get(child.run.id, '?')}"

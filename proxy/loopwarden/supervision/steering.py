@@ -37,12 +37,12 @@ def each(records: Records, kind: type[R]) -> Iterator[R]:
     return (record for record in records.values() if isinstance(record, kind))
 
 
-def in_order(records: Iterable[R]) -> list[R]:
+def _in_order(records: Iterable[R]) -> list[R]:
     return sorted(records, key=lambda record: getattr(record, "time", 0))
 
 
 def by_time(records: Records, kind: type[R]) -> list[R]:
-    return in_order(each(records, kind))
+    return _in_order(each(records, kind))
 
 
 def decision_on(records: Records, hold: Hold) -> Decision | None:
@@ -78,7 +78,7 @@ def last_resumed(records: Records) -> float:
 def standing_stop(records: Records, turn_began: int) -> Stop | None:
     """A stop holds until a person speaks in the conversation, or resumes the run."""
     resumed = last_resumed(records)
-    stops = in_order((*each(records, Stop), *_decided_stops(records)))
+    stops = _in_order((*each(records, Stop), *_decided_stops(records)))
     return next((stop for stop in stops if stop.at >= turn_began and stop.time > resumed), None)
 
 
@@ -99,7 +99,7 @@ def why_stopped(hold: Hold, decision: Decision) -> str:
 
 def holds_at(records: Records, at: int) -> list[Hold]:
     """Those that a request with this many entries waits at, or has waited at."""
-    return in_order(hold for hold in each(records, Hold) if hold.at == at and hold.waits)
+    return _in_order(hold for hold in each(records, Hold) if hold.at == at and hold.waits)
 
 
 def pause_since(records: Records, since: int) -> Command | None:

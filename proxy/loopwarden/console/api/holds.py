@@ -11,6 +11,7 @@ from pydantic import Field
 from loopwarden.console.api import views
 from loopwarden.console.door import PERSON
 from loopwarden.console.wire import Refusal, body_of, reply
+from loopwarden.ledger import reports
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.desk import Desk
 from loopwarden.ledger.ledger import Ledger
@@ -89,8 +90,7 @@ class HoldRoutes:
 
     async def _views(self, found: Sequence[tuple[OpenRun, Hold]]) -> list[views.View]:
         ledger = self._ledger
-        ids = [opened.run.id for opened, _ in found] if ledger.transcripts.limit else []
-        tasks = await ledger.attempt(lambda: ledger.store.tasks(ids))
+        tasks = await reports.tasks_of(ledger, (opened.run for opened, _ in found))
         return [
             views.hold(opened.run, opened.records, hold, ledger.transcripts)
             | {"task": tasks.get(opened.run.id, "")}

@@ -13,6 +13,7 @@ from loopwarden.console.api.opinions import opinions_of
 from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.door import PERSON
 from loopwarden.console.wire import Refusal, bad_input, body_of, query_of, reply
+from loopwarden.ledger import reports
 from loopwarden.ledger.desk import Desk, Missing
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import steering
@@ -81,8 +82,7 @@ class RunRoutes:
         runs = [(await self._desk.run(r.id)).run if r.state is State.HELD else r for r in runs]
         runs = list(filter(query.matches, runs))
         ids = [run.id for run in runs]
-        readable = ids if ledger.transcripts.limit else []
-        tasks = await ledger.attempt(lambda: ledger.store.tasks(readable))
+        tasks = await reports.tasks_of(ledger, runs)
         spent = await ledger.attempt(lambda: ledger.store.spend(ids))
         rows = [
             views.run(run, tasks.get(run.id, "")[:LONGEST_TASK], spent.get(run.id, NOTHING))

@@ -46,8 +46,7 @@ class SpendRoutes:
         if tree is None:
             raise Missing("There is no such run.")
         nodes = list(tree.walk())
-        ids = [node.run.id for node in nodes] if ledger.transcripts.limit else []
-        tasks = await ledger.attempt(lambda: ledger.store.tasks(ids))
+        tasks = await reports.tasks_of(ledger, (node.run for node in nodes))
         runs = [
             views.run(node.run, tasks.get(node.run.id, "")[:LONGEST_TASK], node.spend)
             for node in nodes

@@ -7,6 +7,7 @@ import orjson
 from msgspec.structs import asdict
 
 from loopwarden.config.settings import TranscriptSettings
+from loopwarden.ledger.store import DAY_S
 from loopwarden.supervision import holding, steering
 from loopwarden.supervision.records import (
     Adjustment,
@@ -55,7 +56,7 @@ def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> Vi
         if edit.call < len(shown) and shown[edit.call]["result"] is not None:
             shown[edit.call] |= {"result": edit.text, "edited": True}
     seen = records.get(steering.preview_slot(records, hold))
-    if decided and not (kept.limit and time.time() - hold.time < kept.days * 86_400):
+    if decided and not (kept.limit and time.time() - hold.time < kept.days * DAY_S):
         shown, seen = [], None
     return {
         **_fields(hold, "id kind watcher reason waits at step time deadline on_timeout"),
