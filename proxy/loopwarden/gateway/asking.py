@@ -54,12 +54,12 @@ class Asker:
                         self._journal.answered(exchange)
 
     async def ask(
-        self, exchange: Exchange, outlet: Outlet, body: bytes, hold: HoldBack
+        self, exchange: Exchange, outlet: Outlet, body: bytes, hold_back: HoldBack
     ) -> Proposal:
         with await self._send(exchange, body, outlet.has_begun) as answer:
             proposal = Proposal.of(answer)
             try:
-                await receive(exchange, proposal, answer, outlet, hold)
+                await receive(exchange, proposal, answer, outlet, hold_back)
             finally:
                 if answer.ok:
                     reply = proposal.reply or exchange.dialect.assemble(proposal.events)

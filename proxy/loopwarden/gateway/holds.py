@@ -77,7 +77,7 @@ class Holder:
         meanwhile: Callable[[], Awaitable[None]] | None = None,
     ) -> Decision:
         """A hold that nobody could see, for want of a store or a known key, times out at once."""
-        opened, timeout = exchange.position.opened, _timeout(hold)
+        opened, timeout = exchange.position.opened, hold.timed_out(time.time())
         if not opened.accepted or self._waiting >= MOST_OPEN_HOLDS:
             return steering.decision_on(opened.records, hold) or timeout
         try:
@@ -144,7 +144,3 @@ def _final_decision(opened: OpenRun, hold: Hold) -> Decision | None:
     """Until the store has it, another replica's may yet turn out to be the first."""
     is_unsaved = f"decision:{hold.id}" in opened.unsaved
     return None if is_unsaved else steering.decision_on(opened.records, hold)
-
-
-def _timeout(hold: Hold) -> Decision:
-    return Decision(hold.id, time.time(), hold.on_timeout)

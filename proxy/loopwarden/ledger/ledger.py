@@ -156,7 +156,7 @@ class Ledger:
         return first
 
     async def time_out(self, opened: OpenRun, hold: Hold) -> Decision:
-        timeout = Decision(hold.id, time.time(), hold.on_timeout)
+        timeout = hold.timed_out(time.time())
         with suppress(StoreError):
             return await self.decide(opened, hold, timeout)
         return timeout

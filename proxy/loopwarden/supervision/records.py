@@ -90,6 +90,9 @@ class Hold(Struct, frozen=True, tag="hold", omit_defaults=True):
     proposal: bytes = b""
     """The reply whose calls wait for approval, as the upstream sent it."""
 
+    def timed_out(self, now: float) -> "Decision":
+        return Decision(self.id, now, self.on_timeout)
+
 
 class Decision(Struct, frozen=True, tag="decision"):
     hold: str

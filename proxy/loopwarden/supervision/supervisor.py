@@ -23,7 +23,7 @@ from loopwarden.watchers.table import WATCHERS
 OnCrash = Callable[[str, Exception], None]
 """Told the name of a watcher that has raised. The watcher is skipped for that step."""
 
-Watchers = dict[str, Watcher[Any]]
+ByName = dict[str, Watcher[Any]]
 
 _ESCALATING = (Action.NUDGE, Action.VETO)
 
@@ -107,7 +107,7 @@ class Supervisor:
         vetoing = {n: w for n, w in self._stalls.items() if w.settings.action == Action.VETO}
         return strongest(*self._consult(vetoing, lambda watcher: watcher.vet(proposed, copies)))
 
-    def _made(self, *, stalls: bool) -> Watchers:
+    def _made(self, *, stalls: bool) -> ByName:
         watching, made = self.policy.watching, {}
         for name, kind in WATCHERS.items():
             if name in watching and kind.finds_stalls == stalls:
@@ -174,7 +174,7 @@ class Supervisor:
         self.stalls.settle((escalated, *outright), self.folded, step.progressed)
 
     def _consult(
-        self, watchers: Watchers, ask: Callable[[Watcher[Any]], Evidence | None]
+        self, watchers: ByName, ask: Callable[[Watcher[Any]], Evidence | None]
     ) -> list[Finding]:
         findings = []
         for name, watcher in watchers.items():
