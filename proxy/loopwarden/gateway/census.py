@@ -1,6 +1,7 @@
 """Counts the runs that are stuck now, so that the counts of all replicas add up."""
 
 import asyncio
+import time
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -31,11 +32,13 @@ class Census:
     def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
         self._ledger = ledger
         self._metrics = metrics
-        self._stuck: TTLCache[str, Stall] = TTLCache(MOST_COUNTED, STUCK_FOR_S)
+        self._stuck: TTLCache[str, tuple[Stall, float]] = TTLCache(MOST_COUNTED, STUCK_FOR_S)
+        """With the time of the request, which tells a resend from the request that it repeats."""
 
     def note(self, run_id: str, stall: Stall | None) -> None:
         if stall:
-            self._stuck[run_id] = stall
+            opened = self._ledger.cache.get(run_id)
+            self._stuck[run_id] = stall, opened.run.updated if opened else time.time()
         elif run_id in self._stuck:
             del self._stuck[run_id]
 
@@ -45,14 +48,16 @@ class Census:
             with suppress(StoreError, TimeoutError):
                 async with asyncio.timeout(PATIENCE_S):
                     await self._drop_those_that_moved_on()
-        counts = Counter(stall.labels for stall in self._stuck.values())
+        counts = Counter(stall.labels for stall, _ in self._stuck.values())
         for series in self._metrics.stuck_runs.values():
             series.set(0)
         for labels, count in counts.items():
             self._metrics.stuck_runs[labels].set(count)
 
     async def _drop_those_that_moved_on(self) -> None:
-        for run_id, stall in list(self._stuck.items()):
+        for run_id, noted in list(self._stuck.items()):
+            stall, asked = noted
             filed = await self._ledger.attempt(partial(self._ledger.store.get, run_id))
-            if filed and filed.run.length > stall.at and self._stuck.get(run_id) is stall:
+            moved = filed and (filed.run.length, filed.run.updated) > (stall.at, asked)
+            if moved and self._stuck.get(run_id) is noted:
                 del self._stuck[run_id]

@@ -1,0 +1,1 @@
+"""The Grafana dashboards, described in Python. `make dashboards` writes their JSON."""
