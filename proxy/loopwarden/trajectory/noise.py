@@ -67,10 +67,12 @@ _PATTERNS: tuple[tuple[bytes, bytes], ...] = (
     (b".0:00000", rb"\.0:(00000)"),
     (b"sh: line 0", rb"sh: line (0++)"),
 )
-_MASKS = tuple((trigger, re.compile(pattern)) for trigger, pattern in _PATTERNS)
 
 # A log has these on any line. Other kinds describe a whole result, and show at its edges.
 _ANYWHERE = frozenset((b"-00-00", b":00:00", b"00:00:00", b"in 0", b"s)", b"/tmp", b"0x"))
+_MASKS = tuple(
+    (trigger.decode(), trigger in _ANYWHERE, re.compile(pattern)) for trigger, pattern in _PATTERNS
+)
 
 _SHORTEST_HEX = b"x" * 16
 _LONG_HEX = re.compile(_SHORTEST_HEX + b"x*+")
@@ -95,11 +97,12 @@ def mask(data: bytes) -> bytes:
 
 def _noise(data: bytes) -> Iterator[tuple[int, int]]:
     shape = data.translate(_SHAPE)
-    if b"0" not in shape and b"/tmp" not in shape:
+    whole = shape.decode("latin-1")  # `in` costs a str a fraction of what it costs bytes.
+    if "0" not in whole and "/tmp" not in whole:
         return
-    edges = shape[:EDGE] + shape[-EDGE:] if len(shape) > 2 * EDGE else shape
-    for trigger, pattern in _MASKS:
-        if trigger in (shape if trigger in _ANYWHERE else edges):
+    edges = whole[:EDGE] + whole[-EDGE:] if len(whole) > 2 * EDGE else whole
+    for trigger, anywhere, pattern in _MASKS:
+        if trigger in (whole if anywhere else edges):
             for match in pattern.finditer(shape):
                 yield match.span(1)
     hexes = data.translate(_HEX_SHAPE)
