@@ -6,7 +6,6 @@ import pytest
 
 from tests.clients.clients import CLIENTS
 from tests.clients.sandbox import Sandbox
-from tests.support import responses
 
 TASK = "Read the notes and sum them up."
 NEXT_TASK = "Leave that file. Read birds.txt instead."
@@ -32,13 +31,6 @@ def sandbox(tmp_path, proxy):
         for name, text in NOTES.items():
             (sandbox.work / name).write_text(text)
         yield sandbox
-
-
-@pytest.fixture(autouse=True)
-def calls_have_a_status(monkeypatch):
-    """OpenAI's do, and the Vercel AI SDK rejects a streamed call that has none."""
-    bare = responses._call
-    monkeypatch.setattr(responses, "_call", lambda call: bare(call) | {"status": "completed"})
 
 
 def has_seen(seen, words):

@@ -100,7 +100,7 @@ def _story(reply):
 
 
 def _call(call):
-    named = {"call_id": new_id("call"), "name": call.tool}
+    named = {"call_id": new_id("call"), "name": call.tool, "status": "completed"}
     if isinstance(call.arguments, str):
         return {"type": "custom_tool_call", "id": new_id("ctc"), **named, "input": call.arguments}
     arguments = json.dumps(call.arguments)
