@@ -54,7 +54,8 @@ def _parse_leniently(raw: bytes, **numbers: Any) -> Json:
 def dump(value: object) -> bytes:
     """Keeps the order of keys, and every value that `parse_exactly` can give."""
     with suppress(orjson.JSONEncodeError):
-        return orjson.dumps(value)
+        # orjson's own result keeps its buffer, of 4 KiB or more, which no cache would count.
+        return bytes(memoryview(orjson.dumps(value)))
     try:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     except RecursionError:  # Just how deep a value may be depends on how deep the stack is.

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import orjson
 from msgspec.structs import replace
 
+from loopwarden.dialects.bodies import dump
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import holding, steering
@@ -118,7 +118,7 @@ class Desk:
     ) -> Policy:
         """Lays settings over `policy`, for this run alone. Raises pydantic's `ValidationError`."""
         opened = await self.run(run_id)
-        change = Adjustment(opened.run.length, time.time(), by, orjson.dumps(layer))
+        change = Adjustment(opened.run.length, time.time(), by, dump(layer))
         earlier = steering.by_time(opened.records, Adjustment)
         result = adjusted(policy, [*earlier, change])
         change = replace(change, watchers=retuned(adjusted(policy, earlier), result))
