@@ -99,6 +99,7 @@ async def test_markup_and_escape_codes_show_as_text(command, proxy, upstream, ne
         ("runs show ../holds", {}, "There is no such run."),
         ("runs --json list", {}, "Put the options after `list`."),
         ("holds --admin-url 127.0.0.1", {}, "--admin-url must be a URL"),
+        ("holds --admin-url {closed}/#token=planted", {}, "token in LOOPWARDEN_ADMIN_TOKEN"),
         ("holds --admin-url {closed}", {}, "No answer from http://127.0.0.1:"),
     ],
 )
@@ -111,3 +112,10 @@ async def test_a_failure_is_told_in_one_line(command, line, variables, cause):
     assert (done.exit_code, done.stdout) == (1, "")
     assert cause in message
     assert "planted" not in message
+
+
+async def test_the_token_is_not_sent_to_the_agents_port(command, proxy, upstream):
+    done = await command("runs", "--admin-url", str(proxy.service.url))
+    assert "does not answer as the operators' port does" in done.stderr
+    (probe,) = upstream.received
+    assert "Authorization" not in probe.headers

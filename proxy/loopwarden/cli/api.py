@@ -8,6 +8,7 @@ from urllib.parse import quote
 import typer
 
 from loopwarden.cli.support import fail, run_async
+from loopwarden.config.access import CHALLENGE
 from loopwarden.config.settings import check_base_url
 from loopwarden.trajectory.text import excerpt
 
@@ -40,6 +41,8 @@ def ask(
     timeout_s: float = TIMEOUT_S,
 ) -> View:
     """Posts if there is a body. Ends the command on any failure."""
+    if url and "#token=" in url:
+        fail(f"--admin-url takes a sign-in link up to its `#`. Put the token in {TOKEN}.")
     try:
         base = check_base_url(url or LOCAL).rstrip("/")
     except ValueError as error:
@@ -67,15 +70,19 @@ async def _send(
     import aiohttp
 
     try:
-        async with aiohttp.request(
-            "GET" if body is None else "POST",
-            target,
-            params=query,
-            json=body,
-            headers={"Authorization": f"Bearer {token}"},
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=timeout_s),
-        ) as reply:
-            return reply.status, await reply.read()
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=timeout_s)) as http:
+            # The agents' port would pass the token on to the provider, as if it were a key.
+            async with http.get(f"{base}/api/session", allow_redirects=False) as reply:
+                if reply.headers.get("WWW-Authenticate") != CHALLENGE:
+                    return reply.status, b""
+            async with http.request(
+                "GET" if body is None else "POST",
+                target,
+                params=query,
+                json=body,
+                headers={"Authorization": f"Bearer {token}"},
+                allow_redirects=False,
+            ) as reply:
+                return reply.status, await reply.read()
     except (aiohttp.ClientError, OSError) as error:
         fail(f"No answer from {base} ({type(error).__name__}). Check --admin-url.")

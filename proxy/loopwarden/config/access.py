@@ -34,6 +34,10 @@ def _check_public_url(url: str) -> str:
     return url.rstrip("/")
 
 
+CHALLENGE = 'Bearer realm="loopwarden"'
+"""The operators' port turns a request away with this, and the agents' port never does."""
+
+
 class TokenSettings(Section, frozen=True):
     name: Annotated[str, StringConstraints(pattern=NAME_PATTERN)] = Field(
         description="Recorded with each decision that the token makes."

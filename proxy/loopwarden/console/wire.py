@@ -8,6 +8,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 from xxhash import xxh3_64_hexdigest
 
+from loopwarden.config.access import CHALLENGE
 from loopwarden.config.problems import problems_of
 from loopwarden.ledger.desk import Conflict, Missing
 from loopwarden.ledger.store import StoreError
@@ -81,6 +82,6 @@ async def answering(request: web.Request, handler: Handler) -> web.StreamRespons
 
 
 def _failure(status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
-    challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    challenge = {"WWW-Authenticate": CHALLENGE} if status in (401, 403) else {}
     body = {"error": {"message": message}}
     return web.json_response(body, status=status, headers=challenge | (headers or {}))
