@@ -109,3 +109,14 @@ def test_a_signal_reaches_the_command(tmp_path, base_urls, number):
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(number)
         assert process.wait(PATIENCE_S) == 128 + number
+
+
+async def test_the_variables_for_the_upstream_and_shadow_mode_work_as_for_serve(wrap, upstream):
+    async with serving() as chosen:
+        chosen.script = lambda seen: (scripts.stuck if seen.steps < 4 else scripts.answers)(seen)
+        done = await wrap(
+            "--", sys.executable, "-c", STUCK, LOOPWARDEN_UPSTREAM=chosen.url, LOOPWARDEN_SHADOW="1"
+        )
+    assert not upstream.received
+    assert "Interventions: none." in done.stderr
+    assert "In shadow mode, recorded only: 1 nudge." in done.stderr

@@ -6,10 +6,16 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, run_async
+from loopwarden.cli.support import (
+    OptionalConfigFile,
+    Shadow,
+    UpstreamUrl,
+    checked_url,
+    failing_on,
+    run_async,
+)
 from loopwarden.config.loading import Overrides, Providers
 from loopwarden.config.problems import ConfigError
-from loopwarden.config.settings import check_base_url
 from loopwarden.telemetry import logs
 
 
@@ -19,9 +25,8 @@ def run(
     policy: Annotated[
         str | None, typer.Option(metavar="NAME", help="The policy for every key.")
     ] = None,
-    shadow: Annotated[
-        bool, typer.Option("--shadow", help="Record findings, and enforce none.")
-    ] = False,
+    upstream: UpstreamUrl = None,
+    shadow: Shadow = False,
 ) -> None:
     """Run a command behind a proxy of its own, and sum up what happened."""
     from loopwarden.cli.child import supervise
@@ -35,18 +40,16 @@ def run(
     )
     logs.configure(logs.LogFormat.TEXT)
     logs.log.setLevel(logging.WARNING)  # The terminal is the command's.
-    overrides = Overrides(shadow=shadow, policy=policy, private=True, providers=providers)
+    overrides = Overrides(
+        checked_url(upstream, "--upstream"), shadow, policy, private=True, providers=providers
+    )
     with failing_on(ConfigError, CannotStart):
         status = run_async(supervise(command, config, overrides))
     raise typer.Exit(status)
 
 
 def _base_url(variable: str) -> str | None:
-    url = os.environ.get(variable, "").strip()
-    try:
-        return check_base_url(url) if url else None
-    except ValueError as error:
-        fail(f"{variable} {error}")
+    return checked_url(os.environ.get(variable, "").strip(), variable)
 
 
 def _with_version(url: str) -> str:

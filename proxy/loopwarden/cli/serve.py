@@ -8,10 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, on_stop_signal, run_async
+from loopwarden.cli.support import (
+    OptionalConfigFile,
+    Shadow,
+    UpstreamUrl,
+    checked_url,
+    failing_on,
+    on_stop_signal,
+    run_async,
+)
 from loopwarden.config.loading import Overrides
 from loopwarden.config.problems import ConfigError
-from loopwarden.config.settings import check_base_url
 from loopwarden.telemetry import logs
 
 if TYPE_CHECKING:
@@ -24,14 +31,7 @@ OPEN_FILES = 16_384
 
 def serve(
     config: OptionalConfigFile = None,
-    upstream: Annotated[
-        str | None,
-        typer.Option(
-            envvar="LOOPWARDEN_UPSTREAM",
-            metavar="URL",
-            help="The model API's base URL. Without it, OpenAI or Anthropic, to suit the client.",
-        ),
-    ] = None,
+    upstream: UpstreamUrl = None,
     host: Annotated[
         str, typer.Option(envvar="LOOPWARDEN_HOST", help="The address for agents.")
     ] = "127.0.0.1",
@@ -55,12 +55,7 @@ def serve(
             help="A SQLite file, or redis://… for replicas. By default, in your state directory.",
         ),
     ] = None,
-    shadow: Annotated[
-        bool,
-        typer.Option(
-            "--shadow", envvar="LOOPWARDEN_SHADOW", help="Record findings, and enforce none."
-        ),
-    ] = False,
+    shadow: Shadow = False,
     drain: Annotated[
         int,
         typer.Option(
@@ -79,10 +74,7 @@ def serve(
     from loopwarden.ledger.store import UnknownFormat
     from loopwarden.service import CannotStart, Options
 
-    try:
-        overrides = Overrides(upstream and check_base_url(upstream), shadow)
-    except ValueError as error:
-        fail(f"--upstream {error}")
+    overrides = Overrides(checked_url(upstream, "--upstream"), shadow)
     logs.configure(log_format)
     _allow_open_files()
     token = os.environ.get("LOOPWARDEN_ADMIN_TOKEN", "").strip() or None

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
+from loopwarden.config.settings import check_base_url
 from loopwarden.watchers.table import INSTALLED
 
 T = TypeVar("T")
@@ -17,6 +18,27 @@ T = TypeVar("T")
 _CONFIG = typer.Option(envvar="LOOPWARDEN_CONFIG", metavar="FILE", help="The YAML settings.")
 ConfigFile = Annotated[Path, _CONFIG]
 OptionalConfigFile = Annotated[Path | None, _CONFIG]
+UpstreamUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--upstream",
+        envvar="LOOPWARDEN_UPSTREAM",
+        metavar="URL",
+        help="The model API's base URL. Without it, OpenAI or Anthropic, to suit the client.",
+    ),
+]
+Shadow = Annotated[
+    bool,
+    typer.Option("--shadow", envvar="LOOPWARDEN_SHADOW", help="Record findings, and enforce none."),
+]
+
+
+def checked_url(url: str | None, source: str) -> str | None:
+    """`source` is the option or variable that gave it."""
+    try:
+        return check_base_url(url) if url else None
+    except ValueError as error:
+        fail(f"{source} {error}")
 
 
 def fail(message: str) -> NoReturn:
