@@ -134,3 +134,12 @@ async def test_a_veto_is_not_put_back_into_another_dialect(proxy, upstream):
     assert reply.status == 200
     assert [request.nudges for request in upstream.received] == [0, 1, 0, 1]
     assert b"tool_call_id" not in upstream.last.raw
+
+
+@pytest.mark.parametrize(("status", "hints"), [(200, 0), (404, 1)])
+async def test_an_upstream_that_begins_with_404_gets_one_hint(
+    proxy, upstream, caplog, status, hints
+):
+    upstream.answer_with(status=status)
+    assert [(await proxy.send(HELLO)).status for _ in range(2)] == [status] * 2
+    assert caplog.text.count("its base URL, which usually ends in /v1") == hints

@@ -22,6 +22,7 @@ from loopwarden.dialects.errors import (
 )
 from loopwarden.gateway.connections import Connector, send_over
 from loopwarden.gateway.headers import for_upstream
+from loopwarden.telemetry.logs import log
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.watchers.patterns import matcher
 
@@ -29,6 +30,7 @@ LARGEST_HEADER = 65_536
 LARGEST_SOCKET_MESSAGE = 32 << 20
 BROKEN_BODY = "The body was cut off, or does not match its Content-Encoding."
 
+_CHECK_URL = "Check the model's name, and its base URL, which usually ends in /v1."
 _VERSION = re.compile(r"\A/+v1(?=/|\Z)")
 _VERSIONED = re.compile(r"/v\d\w*\Z")
 _AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")
@@ -100,6 +102,7 @@ class Upstream:
         self.has_key = settings.api_key_env is not None
         self.serves = matcher(settings.routes)
         self._shared = shared
+        self._is_untried = True
         self._key = settings.own_key() if self.has_key else None
         self._base = URL(settings.base_url)
         self._located = lru_cache(64)(self._locate)  # A URL keeps what it has worked out.
@@ -134,6 +137,10 @@ class Upstream:
         if response.status >= 400:
             kind = "429" if response.status == 429 else "5xx" if response.status >= 500 else "4xx"
             self.metrics.upstream_errors[self.name, f"status_{kind}"].inc()
+        if self._is_untried and isinstance(body, bytes):
+            self._is_untried = False
+            if response.status == 404:  # The URL is not quoted, since it may hold a key.
+                log.warning(f"The upstream `{self.name}` has answered with 404. {_CHECK_URL}")
         return Answer(self, response, asked)
 
     async def connect(self, request: web.BaseRequest) -> aiohttp.ClientWebSocketResponse:
