@@ -58,6 +58,8 @@ async def soak(options, home):
 
 async def measure(traffic, process, options):
     async def warm(rng):
+        for _ in range(options.warm_up):
+            await traffic.fill_links(rng)
         for _ in range(options.warm_up // 4):
             await traffic.fill(rng)
 
@@ -98,7 +100,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--rate", type=float, default=40, help="requests a second")
-    parser.add_argument("--warm-up", type=int, default=4_000, help="runs that fill the caches")
+    filling = "runs that fill the caches, after four times as many response chains"
+    parser.add_argument("--warm-up", type=int, default=4_000, help=filling)
     with TemporaryDirectory() as home:
         tally, (fifths, before, after) = asyncio.run(soak(parser.parse_args(), Path(home)))
         log = (Path(home) / "log").read_text()

@@ -89,6 +89,12 @@ class Traffic:
         self._http, self._interval, self._next = http, 1 / rate, 0.0
         self._attempts, self._numbers = {}, count()
 
+    async def fill_links(self, rng):
+        """Sends the first request of a response chain, which leaves one link."""
+        run = Run(rng)
+        run.style, run.dialect = "chained", "responses"
+        await self._try(Attempt(run, None))
+
     async def fill(self, rng):
         """Sends the last request of a healthy run alone, which fills caches quickly."""
         run = Run(rng)

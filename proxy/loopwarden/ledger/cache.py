@@ -17,6 +17,7 @@ from loopwarden.trajectory.usage import NOTHING, Spend
 MOST_ENTRIES = 30_000
 LINK_BYTES = 16 << 20
 _WEIGHT_OF_A_RUN = 4  # An open run takes about as much memory as this many entries.
+_WEIGHT_OF_A_LINK = 900  # Bytes beside its texts: the link, its ids and its place in the cache.
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +63,7 @@ def link_cache() -> LRUCache[tuple[str, str], Link]:
 
     def footprint(link: Link) -> int:
         texts = (link.said, link.withheld, link.unsent, link.taken)
-        return min(LINK_BYTES, 400 + sum(map(len, texts)))
+        return min(LINK_BYTES, _WEIGHT_OF_A_LINK + sum(map(len, texts)))
 
     return LRUCache(LINK_BYTES, footprint)
 
