@@ -7,9 +7,8 @@ from urllib.parse import quote
 
 import typer
 
-from loopwarden.cli.support import fail, run_async
+from loopwarden.cli.support import checked_url, fail, run_async
 from loopwarden.config.access import CHALLENGE
-from loopwarden.config.settings import check_base_url
 from loopwarden.trajectory.text import excerpt
 
 View = dict[str, Any]
@@ -43,10 +42,7 @@ def ask(
     """Posts if there is a body. Ends the command on any failure."""
     if url and "#token=" in url:
         fail(f"--admin-url takes a sign-in link up to its `#`. Put the token in {TOKEN}.")
-    try:
-        base = check_base_url(url or LOCAL).rstrip("/")
-    except ValueError as error:
-        fail(f"--admin-url {error}")
+    base = (checked_url(url, "--admin-url") or LOCAL).rstrip("/")
     token = os.environ.get(TOKEN, "").strip()
     if not (token and token.isprintable()):
         fail(f"Set {TOKEN} to your token. In a sign-in link, it follows `#token=`.")
