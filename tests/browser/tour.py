@@ -84,6 +84,7 @@ async def test_every_page_fits_its_width(proxy, stranger, upstream, new_agent):
     await photograph(stranger, "runs", "/#/runs", "Watcher")
     await photograph(stranger, "stall", f"/#/holds/{holds['stall']}", "Timeline")
     await photograph(stranger, "shadow", f"/#/runs/{agents[1].runs[0]}", "Would nudge")
+    await photograph(stranger, "spend", "/#/spend", "nightly")
     await photograph(stranger, "policies", "/#/policies", "Every setting")
     for task in working:
         task.cancel()
