@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test test-commands score demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-replicas test-deploy test-clients test-dashboards dashboards install constraints
+.PHONY: run test test-commands score demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
 # Options go in ARGS, as in `make run ARGS="--shadow"`.
 run: $(READY)
@@ -61,6 +61,10 @@ soak: $(READY)
 # Installs a wheel, and the last commit by its git URL, each in a fresh environment.
 test-install: $(READY)
 	$(BIN)/pytest tests/packaging/test_install.py $(ARGS)
+
+# Holds today's code to the release's ledger and interface. Needs git's history and redis-server.
+test-release: $(READY)
+	$(BIN)/pytest tests/release/test_*.py $(ARGS)
 
 # Both ledgers' contract, and replicas on a real redis-server, which must be on PATH.
 test-replicas: $(READY)
