@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -57,6 +58,8 @@ class Options:
     admin_token: str | None = field(default=None, repr=False)
     """Without one, the service makes its own."""
     drain_s: float = DRAIN_S
+    clock: Callable[[], float] = time.time
+    """Times the gaps between replies and requests."""
 
 
 class Service:
@@ -69,7 +72,7 @@ class Service:
         self.ledger = Ledger(_store(options.store), self.metrics, lapses)
         self.ledger.settings = settings
         self.gateway = Gateway(
-            settings, self.ledger, self.metrics, lapses, options.overrides.providers
+            settings, self.ledger, self.metrics, lapses, options.overrides.providers, options.clock
         )
         self.courier = Courier(self.metrics)
         self.courier.configure(settings)

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from loopwarden.service import listen
 from tests.support.agent import Agent
+from tests.support.clock import Clock
 from tests.support.operator import Operator
 from tests.support.proxy import Proxy, eventually, http_session
 
@@ -39,6 +40,7 @@ class Balancer:
 class Fleet:
     def __init__(self, stack, folder, upstream_url, server):
         self.server, self.replicas = server, []
+        self.clock = Clock()
         self._stack, self._folder, self._upstream_url = stack, folder, upstream_url
 
     async def start(self, config=None):
@@ -54,6 +56,7 @@ class Fleet:
         (self._folder / name).mkdir()
         proxy = Proxy(self._folder / name, self._upstream_url, self._http)
         proxy.store = store or proxy.store
+        proxy.clock = self.clock
         self._stack.push_async_callback(proxy.stop)
         return await proxy.start(config)
 

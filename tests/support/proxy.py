@@ -14,6 +14,7 @@ from loopwarden.config.keys import digest
 from loopwarden.config.loading import Overrides
 from loopwarden.service import Options, running
 from tests.support import chat
+from tests.support.clock import Clock
 
 KEY = "dummy-key-of-the-tests"
 ADMIN_TOKEN = "dummy-admin-token-of-the-tests"
@@ -60,6 +61,7 @@ class Proxy:
         self.store = folder / "state" / "ledger.db"
         self.upstream_url = upstream_url
         self.http = http
+        self.clock = Clock()
         self.service = None
         self._ports = {"port": 0, "admin_port": 0}
         self._stack = AsyncExitStack()
@@ -79,6 +81,7 @@ class Proxy:
             overrides=Overrides(upstream=self.upstream_url, shadow=shadow),
             store=str(self.store),
             admin_token=ADMIN_TOKEN,
+            clock=self.clock,
             **self._ports,
             **options,
         )

@@ -111,9 +111,9 @@ class Judge:
         exchange.supervisor = opened.supervisor = kept
         entries = opened.entries[: exchange.at - opened.lost]
         for stop in range(kept.folded - kept.lost + SLICE_ENTRIES, len(entries), SLICE_ENTRIES):
-            kept.advance(entries[:stop])
+            kept.advance(entries[:stop], opened.run.gaps)
             await asyncio.sleep(0)
-        kept.advance(entries)
+        kept.advance(entries, opened.run.gaps)
 
     async def _advised(self, exchange: Exchange, findings: list[Finding]) -> list[Finding]:
         for adviser in self._advisers if exchange.is_step else ():

@@ -1,6 +1,7 @@
 """The way of every request through the agents' port."""
 
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -20,6 +21,7 @@ from loopwarden.gateway.series import declare
 from loopwarden.gateway.stages import Stages
 from loopwarden.gateway.upstream import Upstreams
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.tracking import note_reply_ended
 from loopwarden.telemetry.logs import Lapses, origin
 from loopwarden.telemetry.metrics import OTHER, Lapse, Metrics
 from loopwarden.watchers.base import Action
@@ -33,7 +35,9 @@ class Gateway:
         metrics: Metrics,
         lapses: Lapses,
         providers: Providers,
+        clock: Callable[[], float] = time.time,
     ) -> None:
+        self._clock = clock
         self._providers = providers
         self._ledger = ledger
         self._metrics = metrics
@@ -82,10 +86,11 @@ class Gateway:
     async def _supervise(
         self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint
     ) -> web.StreamResponse:
+        arrived = self._clock()
         raw, dialect = await self._intake.read(request), endpoint.dialect
         stages, began = self._stages, time.monotonic()
         try:
-            exchange = await stages.placer.place(request, caller, endpoint, raw)
+            exchange = await stages.placer.place(request, caller, endpoint, raw, arrived)
             await stages.lineage.trace(exchange)
             await stages.judge.judge(exchange)
             if exchange.policy.mends:
@@ -102,7 +107,10 @@ class Gateway:
         try:
             if not exchange.is_step:
                 return await pass_through(request, caller, exchange.prepared)
-            response = await stages.forwarder.answer(exchange)
+            try:
+                response = await stages.forwarder.answer(exchange)
+            finally:  # A client may hang up as soon as it has the last event.
+                note_reply_ended(self._ledger, exchange.position, self._clock())
             await self._ledger.share(exchange.position.opened)
             return response
         finally:

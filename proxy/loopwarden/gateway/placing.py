@@ -34,7 +34,12 @@ class Placer:
         self._accepted: LRUCache[str, bool] = LRUCache(ACCEPTED_KEYS)
 
     async def place(
-        self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint, raw: bytes
+        self,
+        request: web.BaseRequest,
+        caller: Caller,
+        endpoint: Endpoint,
+        raw: bytes,
+        arrived: float,
     ) -> Exchange:
         """Raises `Unreadable`, and `NotStored` for an id that cannot be used."""
         dialect, link = endpoint.dialect, None
@@ -57,6 +62,7 @@ class Placer:
             caller.name,
             history.entries,
             time.time(),
+            arrived,
             name=name and excerpt(name, LONGEST_RUN_NAME, caller.key),
             retry=request.headers.get("x-stainless-retry-count", "0") != "0",
             is_step=endpoint.is_step and not dialect.only_compacts(body),

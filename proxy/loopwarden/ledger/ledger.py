@@ -249,6 +249,8 @@ class Ledger:
             and run.id not in self._backlog.runs
         ):
             run = filed.run
+        if not run.gaps.startswith(opened.run.gaps):  # Two replicas have timed one request.
+            opened.supervisor = None
         if self.store.shared or opened.spend is NOTHING:
             opened.spend = filed.spend + self._backlog.spent(run.id)
         opened.accepted = True

@@ -29,6 +29,8 @@ class Arrival:
     key: str
     entries: Sequence[Entry]
     now: float
+    arrived: float
+    """When it began to come in, by the clock that gaps are measured with."""
     name: str = ""
     retry: bool = False
     is_step: bool = True
@@ -78,6 +80,12 @@ async def track(ledger: Ledger, arrival: Arrival) -> Position:
         found = _match(ledger, arrival, probe)
     opened, match = found or _begin(arrival, inherited)
     return _advance(ledger, opened, match, arrival)
+
+
+def note_reply_ended(ledger: Ledger, position: Position, now: float) -> None:
+    """Starts the gap before the run's next request, unless that has come already."""
+    if position.opened.run.length == position.at:
+        ledger.update(position.opened, replied=now)
 
 
 def _match(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Match] | None:
@@ -131,6 +139,7 @@ def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) ->
     if not arrival.is_step:
         opened = OpenRun(opened.run, dict(opened.records), opened.entries, spend=opened.spend)
     run, gained = runs.advanced(match, entries, arrival.now)
+    run = runs.timed(match.run, run, arrival.arrived)
     opened.resends = 0 if gained else opened.resends + 1
     if runs.begins_turn(gained):
         run = replace(run, before_turn=opened.spend)

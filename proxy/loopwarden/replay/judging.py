@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from loopwarden.dialects.bodies import Json, Unreadable
 from loopwarden.dialects.routes import dialect_of_body
+from loopwarden.replay.gaps import read_gaps
+from loopwarden.supervision.gaps import gap_at
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.supervisor import OnCrash, Supervisor
 from loopwarden.supervision.verdict import Finding, strongest
@@ -69,12 +71,13 @@ class Replayer:
         history = extend(History(), messages, self._reading)
         if items and not messages:
             raise Unreadable("none of its messages has a role that is known")
+        gaps = read_gaps(body, history.steps)
         calls = {one.at: one.calls for one in messages if isinstance(one, Reply)}
         supervisor = Supervisor(self._policy, self._on_crash)
         verdicts: list[Verdict] = []
         halted_at = 0
         for index, entry in enumerate(history.entries, 1):
-            supervisor.fold(entry)
+            supervisor.fold(entry, gap_at(gaps, entry.step - 1))
             following = history.entries[index] if index < len(history.entries) else None
             if not _ends_a_request(entry, following):
                 continue

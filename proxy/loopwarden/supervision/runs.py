@@ -12,6 +12,7 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
+from loopwarden.supervision.gaps import UNKNOWN, pack_gap
 from loopwarden.supervision.records import Record
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.prompts import Author
@@ -89,6 +90,10 @@ class Run(Struct, frozen=True, omit_defaults=True):
     before_stall: Spend | None = None
     """What it had spent when it first stalled, if it has."""
     stall_ended: bool = False
+    replied: float = 0
+    """When our reply to its latest request ended, if we saw that."""
+    gaps: bytes = b""
+    """For each entry, the gap before the request that added it. `gaps.gap_at` reads them."""
 
     @property
     def tip_mark(self) -> int:
@@ -195,6 +200,16 @@ def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, S
         rejoined=run.rejoined or not found.exact,
     )
     return run, gained
+
+
+def timed(before: Run, after: Run, arrived: float) -> Run:
+    """Gives the entries that a request has added their gap. A resend has added none."""
+    gained = after.length - before.length
+    if not gained:
+        return after
+    is_known = before.replied and after.steps - before.steps <= 1
+    gap = pack_gap(arrived - before.replied if is_known else None)
+    return replace(after, replied=0, gaps=before.gaps.ljust(before.length, UNKNOWN) + gap * gained)
 
 
 def begins_turn(entries: Sequence[Entry]) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from loopwarden.supervision.escalation import Escalation
+from loopwarden.supervision.gaps import gap_at
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.steering import EVERYTHING, Approval
 from loopwarden.supervision.verdict import Finding, finding_of, strongest
@@ -82,13 +83,14 @@ class Supervisor:
         stall, limit = self.stalls.finding, self.limits.finding
         return strongest(stall, limit) if stall and limit else stall or limit
 
-    def advance(self, entries: Sequence[Entry]) -> Finding | None:
-        """`entries` are all of the run's, of which only the new ones are read."""
+    def advance(self, entries: Sequence[Entry], gaps: bytes = b"") -> Finding | None:
+        """`entries` and `gaps` are all of the run's, of which only the new ones are read."""
         for entry in entries[self.folded - self.lost :]:
-            self.fold(entry)
+            self.fold(entry, gap_at(gaps, self.folded))
         return self.verdict
 
-    def fold(self, entry: Entry) -> None:
+    def fold(self, entry: Entry, seconds: float | None = None) -> None:
+        """Takes in one entry. `seconds` is the gap before the request that added it, if known."""
         self.folded += 1
         if entry.author is Author.PERSON:
             if self._unanswered:
