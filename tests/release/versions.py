@@ -1,5 +1,6 @@
 """The released commit and today's code, each as a program that is driven from the outside."""
 
+import json
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -10,6 +11,7 @@ from tests.cli import commands
 from tests.support.proxy import ADMIN_TOKEN, Reply, eventually, http_session
 
 ROOT = Path(__file__).parents[2]
+PROGRAMS = Path(__file__).with_name("programs")
 RELEASE = "19aba34"
 
 # Today's package is installed too, so each process first proves which one it has imported.
@@ -24,13 +26,17 @@ _COMMAND = "import runpy; runpy.run_module('loopwarden', run_name='__main__')"
 class Version:
     root: Path
 
-    def python(self, source, *arguments, home, **variables):
-        """Runs Python source that imports this version."""
-        program, variables = self._program(source), self._variables(**variables)
+    def run(self, *arguments, home, **variables):
+        """Runs `loopwarden`."""
+        program, variables = self._program(_COMMAND), self._variables(**variables)
         return commands.run(*arguments, home=home, program=program, **variables)
 
-    def run(self, *arguments, home, **variables):
-        return self.python(_COMMAND, *arguments, home=home, **variables)
+    def ask(self, name, *arguments, home):
+        """The JSON that one of `programs/` prints when it imports this version."""
+        program, variables = self._program(f"import {name}"), self._variables(PYTHONPATH=PROGRAMS)
+        done = commands.run(*arguments, home=home, program=program, **variables)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
 
     @asynccontextmanager
     async def serving(self, *arguments, home, upstream, **variables):
