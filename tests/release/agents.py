@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from tests.support.agent import Agent
+from tests.support.proxy import PATIENCE_S
 from tests.support.scripts import ERROR, PREFIX, Move, call, healthy, run_tool, stuck, thoughtful
 
 POLICIES = {
@@ -37,6 +38,10 @@ CONFIG = {
 
 def writes_its_action(seen):
     return Move("I will deploy it.\n\n```bash\n./deploy production\n```")
+
+
+def rereads(seen):
+    return call("read", path="chapter-1")
 
 
 def tries_to_delete(seen):
@@ -107,6 +112,13 @@ LOOPS = {
 }
 """One call fails again and again."""
 
+REPEATS = {
+    "rereading": Plan(6, rereads),
+    "rereading, trimmed": Plan(6, rereads, after_step=trim),
+    "rereading, chain": Plan(6, thoughtful(rereads), "chained"),
+}
+"""One call gets the same answer. With no error to go by, only the result's hash tells."""
+
 FRAMED = {
     "counter": Plan(4, SIGNED, "messages", result=with_a_counter),
     "counter, trimmed": Plan(6, result=with_a_counter, after_step=trim),
@@ -126,6 +138,7 @@ HALTED = {"halted": Plan(9, SIGNED), "halted chain": Plan(9, SIGNED, "chained")}
 
 PLANS = {
     **LOOPS,
+    **REPEATS,
     **FRAMED,
     **VETOED,
     **HALTED,
@@ -175,7 +188,7 @@ class Worker:
         for _ in range(requests):
             before = len(self._upstream.received)
             try:
-                text = await self.agent.run(1)
+                text = await asyncio.wait_for(self.agent.run(1), PATIENCE_S)
             finally:
                 self.forwarded += self._upstream.received[before:]
             if text and (text.startswith(PREFIX) or self.plan.script is not writes_its_action):

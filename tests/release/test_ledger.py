@@ -16,6 +16,7 @@ from tests.release.agents import (
     HALTED,
     LOOPS,
     PLANS,
+    REPEATS,
     VETOED,
     Worker,
     history,
@@ -152,6 +153,15 @@ async def test_a_loop_is_halted_on_time(upgrade, name):
     run = await upgrade.proxy.api(f"runs/{worker.run}")
     assert (run["state"], run["steps"]) == ("halted", 8)
     assert [(one["step"], one["action"]) for one in run["findings"]] == expected
+
+
+@pytest.mark.parametrize("name", REPEATS)
+async def test_a_repeat_is_halted_when_one_that_began_today_is(upgrade, name):
+    twin = Worker(name, upgrade.proxy.url, upgrade.upstream)
+    async with twin.agent.client:
+        assert (await twin.work()).startswith(PREFIX)
+    assert (await carry_on(upgrade, name)).startswith(PREFIX)
+    assert len(upgrade.workers[name].forwarded) == len(twin.forwarded)
 
 
 @pytest.mark.parametrize("name", FRAMED)
