@@ -77,7 +77,7 @@ test-deploy: $(READY)
 # Runs real agent frameworks through the proxy. They get an environment of their own.
 CLIENTS := .venv-clients
 test-clients: $(READY) $(CLIENTS)/.python $(CLIENTS)/.node
-	$(BIN)/pytest tests/clients/test_clients.py $(ARGS)
+	$(BIN)/pytest tests/clients/test_*.py $(ARGS)
 
 $(CLIENTS)/.python: tests/clients/requirements.txt
 	$(PYTHON) -m venv $(CLIENTS)

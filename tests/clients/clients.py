@@ -34,8 +34,14 @@ class Client:
     """How the client's user is shown the start of a halt."""
     missing: tuple[str, ...] = ("missing.txt",)
     """What a stuck model keeps trying to read, in turn."""
+    halted_by: int = 14
+    """The most upstream requests that a stuck run may make."""
     files: tuple[tuple[str, str], ...] = ()
     absolute_paths: bool = False
+    shell: Callable[[str], Move] | None = None
+    """How a model runs a command. The clients that have this are also tested on waits."""
+    sleep: Move | None = None
+    """A call that only sleeps, if there is a tool for that besides the shell."""
 
     def reads(self, sandbox, name):
         return self.read(str(sandbox.work / name) if self.absolute_paths else name)
@@ -80,6 +86,32 @@ def codex(*options, read):
     return Client(command, (*command, "resume", "--last"), read, halt="[loopwarden]")
 
 
+def bash(command):
+    return call("Bash", command=command)
+
+
+def claude_code(*options):
+    command = ("claude", "--allowedTools", "Bash", *options, "--print")
+    return Client(
+        command,
+        (*command, "--continue"),
+        read=lambda path: bash(f"cat {path}"),
+        halt="[loopwarden]",
+        halted_by=12,
+        shell=bash,
+    )
+
+
+def adk(variant):
+    return python(
+        "adk",
+        variant,
+        halted_by=12,
+        shell=lambda command: call("shell", command=command),
+        sleep=call("sleep", seconds=1),
+    )
+
+
 OPENCODE = ("opencode", "run", "--model", "openai/gpt-4.1", "--title", "Reading")
 QWEN = ("qwen", "--auth-type", "openai", "--model", "gpt-4.1")
 QWEN_SETTINGS = {
@@ -111,6 +143,7 @@ CLIENTS = {
         finish=lambda text: call("final_result", **report(text)),
         halt="status_code: 403",
     ),
+    "adk": adk("plain"),
     "smolagents-tools": python(
         "smolagents", "tools", finish=lambda text: call("final_answer", answer=text)
     ),
@@ -130,6 +163,8 @@ CLIENTS = {
     ),
     "vercel": node("vercel"),
     "vercel-stream": node("vercel", "stream"),
+    "claude-code": claude_code(),
+    "claude-code-sonnet-4-5": claude_code("--model", "claude-sonnet-4-5"),
     "codex": codex(read=script),
     "codex-functions": codex(
         "--model", "gpt-4.1", read=lambda path: call("exec_command", cmd=f"cat {path}")

@@ -54,7 +54,7 @@ def answer(body, script, stored):
 
 
 def stream(body, reply):
-    started = {"content": [], "stop_reason": None, "usage": USAGE | {"output_tokens": 1}}
+    started = {"content": [], "stop_reason": None, "usage": reply["usage"] | {"output_tokens": 1}}
     yield named_event("message_start", message=reply | started)
     yield named_event("ping")
     for index, block in enumerate(reply["content"]):

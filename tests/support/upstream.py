@@ -54,6 +54,8 @@ class Upstream:
         self.stored = {}
         self.split = None
         """Cuts a stream's bytes into the pieces that are sent. Without it, each is an event."""
+        self.input_tokens = None
+        """Counts a Messages request's tokens from its body. Without it, the usage is fixed."""
 
     @property
     def url(self):
@@ -103,6 +105,8 @@ class Upstream:
             return web.json_response({"path": request.path})
         body = await request.json()
         reply = wire.answer(body, self._move, self.stored)
+        if self.input_tokens and wire is messages:
+            reply["usage"] = reply["usage"] | {"input_tokens": self.input_tokens(body)}
         if not body.get("stream"):
             return web.json_response(reply)
         response = await begin_stream(request)
