@@ -16,8 +16,10 @@ NOTES = {
 }
 
 BUILD_TASK = "Tell me how the build ends."
-BUILDING = "gcc -c parser.c"
-"""It has no word of status, so only the sleeps show that this is a wait."""
+UNITS = ("arena", "buffer", "driver", "emitter", "hashing", "lexer", "options", "scope", "parser")
+LOG = "".join(f"gcc -O2 -Wall -Iinclude -o build/{unit}.o -c src/{unit}.c\n" for unit in UNITS)
+"""It is long and has no word of status, so only the sleeps show that this is a wait."""
+BUILDING = "src/parser.c"
 BUILT = "Wrote the archive"
 LOOK = "tail build.log"
 LOOKS = 15
@@ -55,13 +57,13 @@ def looping(client, sandbox, moves, stuck):
 def waiting(client, sandbox, moves):
     """A model that plays `moves` until the log shows the end, after `LOOKS` unchanged looks."""
     log = sandbox.work / "build.log"
-    log.write_text(f"{BUILDING}\n")
+    log.write_text(LOG)
 
     def script(seen):
         if has_seen(seen, BUILT):
             return client.finish(ANSWER)
         if sum(text.count(BUILDING) for text in seen.texts) == LOOKS:
-            log.write_text(f"{BUILDING}\n{BUILT}\n")
+            log.write_text(f"{LOG}{BUILT}\n")
         return next(moves)
 
     return script
