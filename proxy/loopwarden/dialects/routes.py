@@ -19,12 +19,13 @@ class Endpoint(NamedTuple):
     dialect: Dialect
     is_step: bool = True
     """False where a history is only counted or compacted. It is edited, but never halted."""
+    compacts: bool = False
 
 
 _ENDINGS = {
     "/chat/completions": Endpoint(CHAT),
     "/responses": Endpoint(RESPONSES),
-    "/responses/compact": Endpoint(RESPONSES, is_step=False),
+    "/responses/compact": Endpoint(RESPONSES, is_step=False, compacts=True),
     "/responses/input_tokens": Endpoint(RESPONSES, is_step=False),
     "/messages": Endpoint(MESSAGES),
     "/messages/count_tokens": Endpoint(MESSAGES, is_step=False),

@@ -13,13 +13,20 @@ from loopwarden.gateway.proposals import HoldBack, Proposal, receive
 from loopwarden.gateway.relay import read_whole, relay, whole_reply
 from loopwarden.gateway.repairs import Repairs
 from loopwarden.gateway.retries import send_patiently
+from loopwarden.gateway.summaries import Summaries
 from loopwarden.gateway.upstream import Answer
 
 
 class Asker:
     def __init__(
-        self, placer: Placer, journal: Journal, accountant: Accountant, repairs: Repairs
+        self,
+        placer: Placer,
+        journal: Journal,
+        accountant: Accountant,
+        repairs: Repairs,
+        summaries: Summaries,
     ) -> None:
+        self._summaries = summaries
         self._placer = placer
         self._journal = journal
         self._accountant = accountant
@@ -31,13 +38,26 @@ class Asker:
         edges = Edges(dialect.call_marker)
         with await self._send(exchange, exchange.prepared) as answer:
             streams = answer.streams(exchange.streamed)
+            tap = self._summaries.tap(exchange) if answer.ok else None
             try:
                 if streams:
                     exchange.release_body()
                     endings = dialect.stream_endings if answer.is_stream else ()
-                    return await relay(exchange.request, answer, exchange.headers(), edges, endings)
+                    response = await relay(
+                        exchange.request,
+                        answer,
+                        exchange.headers(),
+                        edges,
+                        endings,
+                        tap.add if tap else None,
+                    )
+                    if tap:
+                        await tap.finish()
+                    return response
                 whole = await read_whole(answer)
                 edges.add(whole)
+                if tap:
+                    await tap.read(whole)
                 return whole_reply(answer, whole, exchange.headers())
             finally:
                 # A client may hang up as soon as it has the last event, which cancels this task.
@@ -72,8 +92,9 @@ class Asker:
                     )
         return proposal
 
-    def note_ending(self, exchange: Exchange, proposal: Proposal) -> None:
+    async def note_ending(self, exchange: Exchange, proposal: Proposal) -> None:
         """For a reply that is about to reach the client."""
+        await self._summaries.consider(exchange, proposal.reply)
         replies = exchange.dialect.replies(proposal.reply)
         if proposal.complete and replies and not any(said.calls for said in replies):
             self._journal.answered(exchange)

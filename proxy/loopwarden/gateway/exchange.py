@@ -38,6 +38,8 @@ class Exchange:
     """What the id that the request goes on from stands for."""
     is_step: bool = True
     """False if the history is only being counted or compacted."""
+    compacts: bool = False
+    """Whether it asks the provider for nothing but a compaction."""
     supervisor: Supervisor = field(init=False)
     prepared: bytes = b""
     """What goes upstream first, unless a hold changes it."""

@@ -68,7 +68,7 @@ class Forwarder:
             if not proposal.ok:
                 return await _pass_error(exchange, outlet, proposal)
             if not can_veto or await self._guard.passes(exchange, outlet, proposal):
-                self._asker.note_ending(exchange, proposal)
+                await self._asker.note_ending(exchange, proposal)
                 await self._chaining.link_reply(exchange, proposal.reply, outlet.splicer.shown_id)
                 return await deliver(exchange, proposal, outlet)
             await self._chaining.link_veto(exchange)

@@ -13,6 +13,7 @@ from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.guard import NOT_RUN
 from loopwarden.gateway.outlet import Outlet, saying
 from loopwarden.gateway.proposals import HoldBack
+from loopwarden.gateway.summaries import Summaries
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import halting
 from loopwarden.supervision.halting import Form
@@ -25,7 +26,10 @@ from loopwarden.watchers.evidence import Stated
 
 
 class Halter:
-    def __init__(self, ledger: Ledger, asker: Asker, chaining: Chaining) -> None:
+    def __init__(
+        self, ledger: Ledger, asker: Asker, chaining: Chaining, summaries: Summaries
+    ) -> None:
+        self._summaries = summaries
         self._ledger = ledger
         self._asker = asker
         self._chaining = chaining
@@ -52,6 +56,8 @@ class Halter:
             said = saying(text, tool[0], {tool[1]: text})
         reply = dialect.synthesise(exchange.body, said)
         await self._chaining.link_halt(exchange, reply, outlet.splicer.shown_id)
+        # A client that had asked for a summary will take the halt for one.
+        await self._summaries.consider(exchange, reply)
         return await outlet.say(reply)
 
     async def _wrap_up(self, exchange: Exchange, outlet: Outlet, finding: Finding) -> str:

@@ -12,7 +12,7 @@ from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.holds import Holder
 from loopwarden.gateway.journal import Journal
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision import steering
+from loopwarden.supervision import laps, steering
 from loopwarden.supervision.adjustments import adjusted
 from loopwarden.supervision.holding import Paused, breakpoint_in
 from loopwarden.supervision.records import (
@@ -103,13 +103,16 @@ class Judge:
         records = opened.records
         approvals = steering.approvals(records) if records else []
         changes = steering.by_time(records, Adjustment) if records else []
-        kept, basis = opened.supervisor, (policy, len(changes), opened.lost)
+        kept = opened.supervisor
+        basis = (policy, len(changes), opened.lost, opened.run.summary_prompts)
         if kept is None or opened.basis != basis or kept.approvals != approvals:
             opened.basis = basis
             policy = adjusted(policy, changes) if changes else policy
             kept = Supervisor(policy, self._lapses.watcher_crashed, opened.lost, approvals)
         exchange.supervisor = opened.supervisor = kept
-        entries = opened.entries[: exchange.at - opened.lost]
+        entries = laps.as_folded(
+            opened.entries[: exchange.at - opened.lost], opened.run, opened.lost
+        )
         for stop in range(kept.folded - kept.lost + SLICE_ENTRIES, len(entries), SLICE_ENTRIES):
             kept.advance(entries[:stop], opened.run.gaps)
             await asyncio.sleep(0)

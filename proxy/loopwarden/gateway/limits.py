@@ -40,7 +40,7 @@ class LimitAdviser:
             evidence = too_deep(depth, opened.run.depth)
             if evidence and not self._approvals(exchange, SUB_AGENTS):
                 found += self._raise(exchange, finding_of(SUB_AGENTS, depth, evidence), "depth")
-        has_passed = not exchange.position.gained and opened.run.state not in _STOPPED
+        has_passed = exchange.position.is_resend and opened.run.state not in _STOPPED
         if has_passed and opened.resends <= FREE_RESENDS:
             return [*found, *_first_verdicts(exchange)]
         if budget := policy.settings_of(BUDGET, BudgetSettings):

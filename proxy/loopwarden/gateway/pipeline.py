@@ -105,6 +105,8 @@ class Gateway:
         self._metrics.overhead[dialect.name].observe(time.monotonic() - began)
         del raw  # So that the exchange can let go of it during a long stream.
         try:
+            if exchange.compacts:
+                return await stages.summaries.relay_compaction(exchange)
             if not exchange.is_step:
                 return await pass_through(request, caller, exchange.prepared)
             try:

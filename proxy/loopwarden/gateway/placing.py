@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from functools import cache
 
 from aiohttp import web
 from cachetools import LRUCache
 
 from loopwarden.dialects.bodies import Unreadable, parse
+from loopwarden.dialects.compaction import quotable
 from loopwarden.dialects.reader import Reader
 from loopwarden.dialects.routes import Endpoint
 from loopwarden.dialects.sizes import SLICE_MESSAGES, check_marks
@@ -17,6 +19,7 @@ from loopwarden.gateway.intake import paced
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.tracking import Arrival, track
 from loopwarden.supervision.policy import Mode
+from loopwarden.supervision.summaries import phrases_of
 from loopwarden.trajectory.history import extend
 from loopwarden.trajectory.messages import Prompt
 from loopwarden.trajectory.text import excerpt
@@ -57,15 +60,18 @@ class Placer:
         if not history.entries:  # Some agents open with their instructions alone.
             history = extend(history, [Prompt(NOT_IN_REQUEST, "")], reading)
         name = request.headers.get("x-loopwarden-run", "")
+        compacts = endpoint.compacts or (endpoint.is_step and dialect.only_compacts(body))
         arrival = Arrival(
             caller.owner,
             caller.name,
-            history.entries,
+            history,
+            cache(lambda first_reply: phrases_of(quotable(dialect, raw, first_reply=first_reply))),
             time.time(),
             arrived,
             name=name and excerpt(name, LONGEST_RUN_NAME, caller.key),
             retry=request.headers.get("x-stainless-retry-count", "0") != "0",
-            is_step=endpoint.is_step and not dialect.only_compacts(body),
+            is_step=endpoint.is_step or compacts,
+            compacts=compacts,
         )
         position = await track(self._ledger, arrival)
         opened = position.opened
@@ -79,8 +85,9 @@ class Placer:
                         await asyncio.sleep(0)
                 opened.add_passages(texts, position.at)
         self._ledger.touch(opened)
+        is_step = endpoint.is_step and not compacts
         return Exchange(
-            request, caller, dialect, raw, body, history, reading, position, link, arrival.is_step
+            request, caller, dialect, raw, body, history, reading, position, link, is_step, compacts
         )
 
     async def accept(self, exchange: Exchange) -> None:

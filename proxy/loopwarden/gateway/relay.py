@@ -1,6 +1,6 @@
 """Passes an upstream's reply to the client, byte for byte."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
 import aiohttp
 from aiohttp import web
@@ -51,14 +51,20 @@ async def relay(
     ours: Mapping[str, str],
     edges: Edges | None = None,
     endings: Sequence[bytes] = (),
+    tap: Callable[[bytes], Awaitable[None]] | None = None,
 ) -> web.StreamResponse:
-    """Writes each chunk as it arrives. `edges` sees them too, and must hold one of `endings`."""
+    """Writes each chunk as it arrives. `edges` sees them too, and must hold one of `endings`.
+
+    `tap` is given each chunk before the client is.
+    """
     response = streamed_reply(answer, ours)
     gauge = answer.upstream.metrics.open_streams
     gauge.inc()
     try:
         await response.prepare(request)
         async for chunk in chunks(answer):
+            if tap:
+                await tap(chunk)
             await response.write(chunk)
             if edges:
                 edges.add(chunk)

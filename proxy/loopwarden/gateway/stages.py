@@ -18,6 +18,7 @@ from loopwarden.gateway.pauses import Pauses
 from loopwarden.gateway.placing import Placer
 from loopwarden.gateway.repairs import Repairs
 from loopwarden.gateway.reviews import Reviews
+from loopwarden.gateway.summaries import Summaries
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer.consulting import Reviewer
@@ -37,6 +38,7 @@ class Stages:
         chains = Chains(ledger)
         self.chaining = Chaining(chains)
         self.placer = Placer(ledger, self.chaining)
+        self.summaries = Summaries(ledger)
         self.lineage = Lineage(ledger, chains)
 
         # Reaching the verdict. The reviewer comes last, since it may confirm another's halt.
@@ -47,10 +49,10 @@ class Stages:
         self.judge = Judge(ledger, editor, self.holder, self.journal, lapses, advisers)
 
         # Carrying it out.
-        asker = Asker(self.placer, self.journal, self.accountant, self.repairs)
+        asker = Asker(self.placer, self.journal, self.accountant, self.repairs, self.summaries)
         pauses = Pauses(ledger, self.journal, self.holder, self.judge, editor, asker)
         hooks = Hooks(self.journal, self.repairs, lapses)
         guard = Guard(ledger, self.journal, self.judge, pauses, hooks)
-        halter = Halter(ledger, asker, self.chaining)
+        halter = Halter(ledger, asker, self.chaining, self.summaries)
         cut_offs = CutOffs(asker, self.repairs)
         self.forwarder = Forwarder(asker, pauses, guard, halter, self.chaining, cut_offs)

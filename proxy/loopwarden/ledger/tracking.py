@@ -1,7 +1,7 @@
 """Finds a request's run, or begins one, and brings it up to that request."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.store import StoreError
-from loopwarden.supervision import runs
+from loopwarden.ledger.store import MOST_CANDIDATES, StoreError
+from loopwarden.supervision import laps, runs
 from loopwarden.supervision.records import Record
-from loopwarden.supervision.runs import Match, Probe, Run
+from loopwarden.supervision.runs import SUMMARISED, Match, Probe, Run
+from loopwarden.supervision.summaries import Phrases
 from loopwarden.trajectory.edits import Edit
 from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.history import History
 from loopwarden.trajectory.text import encode
 
 ID_LENGTH = 16
@@ -27,7 +29,9 @@ class Arrival:
 
     owner: str
     key: str
-    entries: Sequence[Entry]
+    history: History
+    phrases: Callable[[bool], Phrases]
+    """Reads the texts that may quote a summary, with the first reply or without."""
     now: float
     arrived: float
     """When it began to come in, by the clock that gaps are measured with."""
@@ -35,6 +39,12 @@ class Arrival:
     retry: bool = False
     is_step: bool = True
     """False for a request that only looks at its history. It gets a copy of the run."""
+    compacts: bool = False
+    """It moves the run on, since no later request may show its last step, but it is not judged."""
+
+    @property
+    def entries(self) -> Sequence[Entry]:
+        return self.history.entries
 
     def probe(self) -> Probe:
         if self.name:  # A client may also send back the id that we gave it.
@@ -53,7 +63,9 @@ class Position:
     trimmed: int
     """How many of the run's steps the request no longer holds."""
     gained: int
-    """How many entries the request has added: 0 if it is a resend."""
+    """How many of the request's last entries are new to the run."""
+    is_resend: bool
+    """Whether a request has been judged at this place before."""
 
 
 def named_id(owner: str, name: str) -> str:
@@ -68,7 +80,10 @@ async def track(ledger: Ledger, arrival: Arrival) -> Position:
     inherited: dict[str, Record] = {}
     if ledger.store.shared or not _is_next_step(found, arrival):
         with suppress(StoreError):
-            await ledger.refresh(probe)
+            is_known = _has_steps_of(found)
+            await ledger.refresh(probe if is_known else _with_summarised(probe))
+            if is_known and not _match(ledger, arrival, probe):  # The cache was out of date.
+                await ledger.refresh(_with_summarised(probe))
         found = _match(ledger, arrival, probe)
     if _needs_more(found, arrival):
         with suppress(StoreError):
@@ -89,6 +104,28 @@ def note_reply_ended(ledger: Ledger, position: Position, now: float) -> None:
 
 
 def _match(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Match] | None:
+    found = _match_history(ledger, arrival, probe)
+    if not laps.may_begin_lap(found[1] if found else None, arrival.entries):
+        return found
+    candidates = ledger.cache.find(_with_summarised(probe))
+    summarised = [opened.run for opened in candidates.values() if opened.run.summary]
+    if not summarised:
+        return found
+    latest = sorted(summarised, key=lambda run: -run.updated)[:MOST_CANDIDATES]
+    # In a history that goes on from the run's own steps, a reply is just a reply.
+    phrases = arrival.phrases(not (found and found[1].known))
+    lap = laps.match_lap(latest, arrival.history, phrases)
+    return (candidates[lap.run.id], lap) if lap else found
+
+
+def _with_summarised(probe: Probe) -> Probe:
+    """Also finds the key's runs whose summary may be quoted. A named run has no need to."""
+    if probe.ids:
+        return probe
+    return Probe(probe.owner, [*probe.tips, SUMMARISED], probe.marks)
+
+
+def _match_history(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Match] | None:
     candidates = ledger.cache.find(probe)
     known = [opened.run for opened in candidates.values()]
     if not known:
@@ -100,8 +137,15 @@ def _match(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Mat
     return (candidates[match.run.id], match) if match else None
 
 
+def _has_steps_of(found: tuple[OpenRun, Match] | None) -> bool:
+    """Whether a request goes on from steps of a run that it was matched with by its history."""
+    return found is not None and found[0].run.steps > 0 and not isinstance(found[1], laps.Lap)
+
+
 def _is_next_step(found: tuple[OpenRun, Match] | None, arrival: Arrival) -> bool:
-    return bool(found and found[1].known == runs.previous_length(arrival.entries))
+    if found is None or isinstance(found[1], laps.Lap):
+        return False
+    return found[1].known == runs.previous_length(arrival.entries)
 
 
 def _needs_more(found: tuple[OpenRun, Match] | None, arrival: Arrival) -> bool:
@@ -138,9 +182,19 @@ def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) ->
     entries = arrival.entries
     if not arrival.is_step:
         opened = OpenRun(opened.run, dict(opened.records), opened.entries, spend=opened.spend)
-    run, gained = runs.advanced(match, entries, arrival.now)
+    if isinstance(match, laps.Lap):
+        run, gained = laps.begin_lap(match, entries, opened.entries, arrival.now)
+        # The entry for what was carried over is shown as the last of that, if it is a prompt.
+        ends_in_prompt = match.known > 0 and entries[match.known - 1].part > 0
+        new = len(gained) if ends_in_prompt else len(gained) - 1
+    else:
+        run, gained = runs.advanced(match, entries, arrival.now)
+        new = len(gained)
     run = runs.timed(match.run, run, arrival.arrived)
-    opened.resends = 0 if gained else opened.resends + 1
+    is_resend = not (gained or run.unjudged)
+    opened.resends = opened.resends + 1 if is_resend else 0
+    if run.unjudged or arrival.compacts:
+        run = replace(run, unjudged=arrival.compacts and not is_resend)
     if runs.begins_turn(gained):
         run = replace(run, before_turn=opened.spend)
     if run.rejoined:
@@ -150,4 +204,4 @@ def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) ->
     if arrival.is_step:
         ledger.cache.put(opened, run)
     opened.run = run
-    return Position(opened, run.length, run.steps, match.trimmed(entries), len(gained))
+    return Position(opened, run.length, run.steps, match.trimmed(entries), new, is_resend)

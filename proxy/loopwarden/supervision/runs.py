@@ -2,7 +2,7 @@
 
 A request belongs to the run whose tip is in its own chain of links. Failing that, its history may
 have been trimmed or stubbed, and it rejoins the one run whose latest steps it holds. Otherwise it
-is a new run, however alike the two open.
+is a new run, however alike the two open, unless it begins a new lap of one: see `laps.py`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -26,6 +26,9 @@ RECENT_STEPS = 6
 
 RESEND_WINDOW_S = 1800.0
 """After this many seconds, the same opening request is a rerun and not a resend."""
+
+SUMMARISED = 1
+"""In place of a tip, what all runs are looked up by whose latest reply may be a summary."""
 
 
 class State(StrEnum):
@@ -94,6 +97,18 @@ class Run(Struct, frozen=True, omit_defaults=True):
     """When our reply to its latest request ended, if we saw that."""
     gaps: bytes = b""
     """For each entry, the gap before the request that added it. `gaps.gap_at` reads them."""
+    unjudged: bool = False
+    """Whether its latest entries have come only in a request for a compaction."""
+    summary: bytes = b""
+    """A sketch of the reply to its latest request, if that may be a summary."""
+    summary_was_prompted: bool = False
+    """Whether its last entry asked for that. Otherwise it is the provider's own compaction."""
+    quoted: bytes = b""
+    """The sketch of the summary that this lap opened with."""
+    summary_prompts: tuple[int, ...] = ()
+    """The positions of the prompts that have turned out to ask for a summary."""
+    previous_turn: tuple[float, Spend] | None = None
+    """`turn_started` and `before_turn` as they were, if its last entry has changed them."""
 
     @property
     def tip_mark(self) -> int:
@@ -104,7 +119,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
         if self.name:
             return None, None
         mark = indexed(self.owner, self.tip_mark) if self.recent else None
-        return indexed(self.owner, self.tip), mark
+        return indexed(self.owner, SUMMARISED if self.summary and mark else self.tip), mark
 
 
 @dataclass(slots=True)
@@ -199,6 +214,11 @@ def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, S
         turn_started=now if begins_turn(gained) or not run.length else run.turn_started,
         rejoined=run.rejoined or not found.exact,
     )
+    if gained:
+        opens_turn = begins_turn(gained[-1:]) and not begins_turn(gained[:-1])
+        previous = found.run.turn_started, found.run.before_turn
+        is_undoable = opens_turn and found.run.length > 0
+        run = replace(run, summary=b"", previous_turn=previous if is_undoable else None)
     return run, gained
 
 
@@ -237,6 +257,16 @@ def _rejoin(run: Run, entries: Sequence[Entry]) -> Match | None:
         if _holds_latest_steps(run, overlap) and _is_same_conversation(run, entries, overlap):
             known = min(replies[last] + 1 + run.tip_part, replies[last + 1])
             return Match(run, known, exact=False)
+    return _rejoin_with_prompt(run, entries, replies[-RECENT_STEPS:])
+
+
+def _rejoin_with_prompt(run: Run, entries: Sequence[Entry], replies: list[int]) -> Match | None:
+    """A request for a summary may have a system prompt of its own, and no step that is new."""
+    overlap = [entries[index] for index in replies]
+    if not (overlap and overlap[-1].attempts and entries[-1].part > run.tip_part):
+        return None
+    if _holds_latest_steps(run, overlap) and _is_same_conversation(run, entries, overlap):
+        return Match(run, replies[-1] + 1 + run.tip_part, exact=False)
     return None
 
 
