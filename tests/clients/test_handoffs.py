@@ -35,8 +35,8 @@ async def test_a_healthy_task_with_a_handoff_before_each_step_is_left_alone(
     ("opening", "lap", "by_step"),
     [
         pytest.param([TO_READER], [FAIL], 12, id="one agent fails after a handoff"),
-        pytest.param([], [TO_READER, TO_CHECKER], 12, id="two agents only hand off"),
-        # Twelve failures, with a handoff before each.
+        # Each agent has a history, and so a run, of its own: these are twelve steps of each.
+        pytest.param([], [TO_READER, TO_CHECKER], 24, id="two agents only hand off"),
         pytest.param([], [TO_READER, FAIL, TO_CHECKER, FAIL], 24, id="two agents fail in turn"),
     ],
 )

@@ -16,7 +16,8 @@ def test_a_policy_changes_only_what_it_spells_out(policies):
     """)
     child = found["child"]
     assert (child.watchers.repeat.times, child.watchers.repeat.priority) == (9, 2)
-    assert (child.mode, child.watchers.budget.rounds, child.tools.exempt) == ("shadow", 7, ("b",))
+    exempt = child.tools.model_dump()["exempt"]
+    assert (child.mode, child.watchers.budget.rounds, exempt) == ("shadow", 7, ["b"])
     assert found["default"].mode == "enforce"
 
 

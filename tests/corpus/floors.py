@@ -1,21 +1,31 @@
 """The figures that detection may not fall back from."""
 
-import re
+PLANTED = ("repeat", "cycle", "footer", "caption", "commentary", "wait")
 
-FLOORS = [
-    ("successful runs disturbed", r"alarms: +(\d+) of", 0, 12),
-    ("reach", r"alarms:.*reach ([\d.]+)%", 6.6, 100),
-    ("successful runs halted", r"halts: +(\d+) of", 0, 2),
-    ("reach of halts", r"halts:.*reach ([\d.]+)%", 3.5, 100),
-    ("scenarios right", r"scenarios: (\d+) of", 30, 32),
-]
+LEAST = {
+    "reach, %": 8.3,
+    "reach of halts, %": 3.5,
+    "scenarios right": 31,
+    "field-scenarios right": 33,
+    "sessions read": 137,
+    **{f"planted {kind} right, %": 90 for kind in PLANTED},
+}
+MOST = {
+    "successful runs disturbed": 10,
+    "successful runs halted": 2,
+    "quiet scenarios halted": 0,
+    "quiet field-scenarios halted": 0,
+    "sessions disturbed": 1,
+    "sessions halted": 0,
+}
 
 
-def shortfalls(report):
-    """What is wrong with the scorer's report."""
-    for name, pattern, least, most in FLOORS:
-        found = re.search(pattern, report)
-        if found is None:
-            yield f"{name}: the report does not give it"
-        elif not least <= float(found[1]) <= most:
-            yield f"{name}: {found[1]} is outside {least} to {most}"
+def shortfalls(figures):
+    """What is wrong with the figures."""
+    for name in LEAST | MOST:
+        if name not in figures:
+            yield f"{name}: it was not measured"
+        elif name in LEAST and figures[name] < LEAST[name]:
+            yield f"{name}: {figures[name]} is below {LEAST[name]}"
+        elif name in MOST and figures[name] > MOST[name]:
+            yield f"{name}: {figures[name]} is above {MOST[name]}"

@@ -1,24 +1,16 @@
 import pytest
 
-from tests.corpus.floors import shortfalls
+from tests.corpus.floors import LEAST, MOST, shortfalls
 
-REPORT = """\
-alarms: 12 of 1235 successful runs (0.97%), reach 6.60%
-halts:  2 of 1235 successful runs (0.16%), reach 3.50%
-scenarios: 30 of 32 right
-"""
+AT_THE_LIMIT = LEAST | MOST
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "name"),
-    [
-        ("12 of", "13 of", "successful runs disturbed"),
-        ("6.60", "6.59", "reach"),
-        (" 2 of", " 3 of", "successful runs halted"),
-        ("3.50", "3.49", "reach of halts"),
-        ("30 of", "29 of", "scenarios right"),
-        ("scenarios:", "", "scenarios right"),
-    ],
-)
-def test_each_figure_that_falls_back_is_named(old, new, name):
-    assert [one.split(":")[0] for one in shortfalls(REPORT.replace(old, new))] == [name]
+def named(figures):
+    return [one.split(":")[0] for one in shortfalls(figures)]
+
+
+@pytest.mark.parametrize("name", AT_THE_LIMIT)
+def test_each_figure_that_falls_back_or_is_missing_is_named(name):
+    worse = AT_THE_LIMIT[name] + (0.01 if name in MOST else -0.01)
+    assert named(AT_THE_LIMIT | {name: worse}) == [name]
+    assert named({other: v for other, v in AT_THE_LIMIT.items() if other != name}) == [name]

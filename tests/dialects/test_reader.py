@@ -15,7 +15,7 @@ TEXTS = ("Error: no such file", "Carry on.", '"}],', "naïve ☃", "Observation:
 
 
 def read(reader, dialect, raw):
-    work = reader.read(dialect, raw, reader.reading("dummy-key", ()))
+    work = reader.read(dialect, raw, reader.reading("dummy-key"))
     while True:
         try:
             next(work)

@@ -50,7 +50,7 @@ def seeded(seed):
 
 
 def history_of(reader, dialect, raw):
-    work = reader.read(dialect, raw, reader.reading("dummy-key", ()))
+    work = reader.read(dialect, raw, reader.reading("dummy-key"))
     try:
         while True:
             next(work)

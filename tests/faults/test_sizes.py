@@ -77,7 +77,7 @@ async def test_a_request_at_a_limit_and_past_it(proxy, upstream, caplog, dialect
 def test_steps_with_many_calls_are_read_one_at_a_time_to_the_same_result(dialect):
     items = HELLO + with_calls(dialect.name, 300)[dialect.history_field][1:] * 10
     reader, raw = Reader(), json.dumps(histories.request(dialect.name, items)).encode()
-    reading, pauses = reader.reading("", ()), 0
+    reading, pauses = reader.reading(""), 0
     work = reader.read(dialect, raw, reading)
     with pytest.raises(StopIteration) as done:
         while True:
@@ -94,7 +94,7 @@ def test_steps_with_many_calls_are_read_one_at_a_time_to_the_same_result(dialect
 )
 def test_too_many_errors_in_one_message_are_read_as_its_text(count, steps):
     prompt = Prompt(0, "Ship it." + "\nError: no call was made" * count)
-    assert extend(History(), [prompt], Reader().reading("", ())).steps == steps
+    assert extend(History(), [prompt], Reader().reading("")).steps == steps
 
 
 async def test_a_link_of_a_chain_has_the_limit_of_one_step(idle_proxy):

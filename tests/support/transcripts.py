@@ -7,7 +7,13 @@ from loopwarden.config.policies import resolve
 from loopwarden.replay.judging import Replayer
 from tests.support.chat import user
 
+TREES = ["alder", "birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak", "pine", "yew"]
+
 _ids = count()
+
+
+def chapter(name, lines=range(8)):
+    return "\n".join(f"{n + 1}\tThe {name} survey, plot {n}: canopy is intact" for n in lines)
 
 
 def batch(*calls):
@@ -45,8 +51,9 @@ def _raise(watcher, error):
     raise error
 
 
-def verdicts(messages, on_crash=_raise, **settings):
-    return Replayer(policy(**settings), on_crash).judge({"messages": messages}).verdicts
+def verdicts(messages, on_crash=_raise, gaps=None, **settings):
+    run = {"messages": messages, "gaps": gaps}
+    return Replayer(policy(**settings), on_crash).judge(run).verdicts
 
 
 def actions(messages, **settings):

@@ -6,10 +6,9 @@ from hashlib import md5
 import pytest
 
 from tests.support.chat import user
-from tests.support.transcripts import assert_caught, assert_left_alone, batch, did
+from tests.support.transcripts import TREES, assert_caught, assert_left_alone, batch, chapter, did
 
 each = pytest.mark.parametrize
-TREES = ["alder", "birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak", "pine", "yew"]
 LONG_ACK = (
     "Accepted. The entry has been stored in the herbarium catalogue and will be visible to "
     "curators once the index is next rebuilt."
@@ -18,10 +17,6 @@ LONG_ACK = (
 
 def hexed(number):
     return md5(str(number).encode()).hexdigest()
-
-
-def chapter(name, lines=range(8)):
-    return "\n".join(f"{n + 1}\tThe {name} survey, plot {n}: canopy is intact" for n in lines)
 
 
 @each(

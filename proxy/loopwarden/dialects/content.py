@@ -5,7 +5,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.bodies import Unreadable, as_object, as_text, dump, parse
-from loopwarden.trajectory.messages import PREFIX
+from loopwarden.trajectory.messages import ATTACHMENT, PREFIX
 from loopwarden.trajectory.text import encode
 
 
@@ -44,7 +44,7 @@ def _text_of_part(part: object) -> str:
         return text
     # An image or a file counts by its content, so that a new screenshot is a new result.
     data = {name: value for name, value in part.items() if name != "cache_control"}
-    return f"[attachment {xxh3_64_intdigest(dump(data))}]"
+    return f"{ATTACHMENT}{xxh3_64_intdigest(dump(data))}]"
 
 
 def without_text(content: Any, opening: str) -> Any:

@@ -5,10 +5,9 @@ of messages. That beginning is recognised by its hash, and only the rest is pars
 request is parsed whole, to the same result.
 """
 
-import re
 import secrets
 from collections import OrderedDict
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import NamedTuple
 
 import msgspec
@@ -22,6 +21,7 @@ from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
 from loopwarden.trajectory.messages import SYNTHETIC_BYTES, Message
 from loopwarden.trajectory.text import fingerprint
+from loopwarden.trajectory.tuning import UNTUNED, Tuning
 
 CACHED_ENTRIES = 30_000
 LARGE = 1 << 20
@@ -54,8 +54,8 @@ class Reader:
         self._landmarks: OrderedDict[bytes, tuple[int, ...]] = OrderedDict()
         self._entries = 0
 
-    def reading(self, key: str, patterns: Sequence[re.Pattern[str]]) -> Reading:
-        return Reading(self._attempts, key, patterns)
+    def reading(self, key: str, tuning: Tuning = UNTUNED) -> Reading:
+        return Reading(self._attempts, key, tuning)
 
     def read(
         self, dialect: Dialect, raw: bytes, reading: Reading
@@ -65,7 +65,7 @@ class Reader:
         If the provider keeps the earlier messages, the body is whole and the history empty.
         It yields between the slices of a long history, so that its caller can do other work.
         """
-        scope = fingerprint(f"{dialect.name} {reading.key} {[p.pattern for p in reading.patterns]}")
+        scope = fingerprint(f"{dialect.name} {reading.key}", reading.tuning.digest)
         known = self._recognise(raw, scope)
         resumed = known and _parse_rest(dialect, raw, known)
         if known and resumed:

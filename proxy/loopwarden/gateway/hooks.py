@@ -45,7 +45,7 @@ class Hooks:
         return put_to_hooks(
             exchange.policy.hooking,
             call,
-            shown_as=exchange.reading.attempts.read(call, None, exchange.caller.key).tool,
+            shown_as=exchange.reading.read(call).tool,
             key=exchange.caller.name,
             run=exchange.position.opened.run.id,
             on_crash=self._crashed,

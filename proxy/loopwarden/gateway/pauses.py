@@ -91,7 +91,7 @@ class Pauses:
         asked = [call for call in calls if exchange.policy.tools.asks_about(call)]
         if not asked:
             return None
-        tool = exchange.reading.attempts.read(asked[0], None, exchange.caller.key).tool
+        tool = exchange.reading.read(asked[0]).tool
         finding = Finding(
             TOOLS, Action.ASK, holding.NeedsApproval(tool), shadow=not exchange.enforced
         )

@@ -49,7 +49,7 @@ class Placer:
         if caller.upstream.has_key and dialect.keeps_history:
             check_marks(raw)
             await self._chaining.check_owner(caller, dialect.references(parse(raw)))
-        reading = self._reader.reading(caller.key, caller.policy.automatic_prompts)
+        reading = self._reader.reading(caller.key, caller.policy.tuning)
         body, history, messages = await paced(self._reader.read(dialect, raw, reading))
         if dialect.parent(body):
             raw, history, messages, link = await self._chaining.rebuild(

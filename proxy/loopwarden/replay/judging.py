@@ -61,7 +61,7 @@ class Replayer:
     def __init__(self, policy: Policy, on_crash: OnCrash) -> None:
         self._policy = policy
         self._on_crash = on_crash
-        self._reading = Reading(AttemptReader(), patterns=policy.automatic_prompts)
+        self._reading = Reading(AttemptReader(), tuning=policy.tuning)
 
     def judge(self, body: Json) -> Report:
         """Raises `Unreadable`."""

@@ -19,12 +19,19 @@ class Escalation:
         self._last_resort = Action(settings.last_resort)
         self._stalled = 0
         self._reached = 0
+        self._has_doubted = False
         self._progressing = False
 
-    def stall(self, finding: Finding) -> Finding | None:
-        """What to do about a finding that asks for a nudge; None while the last is given time."""
-        self._stalled = min(self._stalled + 1, self._rungs[-1])
+    def stall(self, finding: Finding, doubtful: bool = False) -> Finding | None:
+        """What to do about a finding that asks for a nudge; None while the last is given time.
+
+        A doubtful stall gets one nudge in a turn, and brings the run no closer to a halt.
+        """
         self._progressing = False
+        if doubtful:
+            is_first, self._has_doubted = not (self._has_doubted or self._reached), True
+            return finding if is_first else None
+        self._stalled = min(self._stalled + 1, self._rungs[-1])
         rung = self._rung()
         is_new, self._reached = rung > self._reached, max(rung, self._reached)
         if rung == len(self._rungs) and (is_new or self._last_resort is not Action.NOTIFY):

@@ -11,8 +11,10 @@ from loopwarden.supervision.holding import BreakpointSettings, HoldSettings
 from loopwarden.supervision.plugged import WATCHER_FIELDS, Hooks
 from loopwarden.supervision.repairs import RepairSettings
 from loopwarden.supervision.spending import Meters, limits_of
-from loopwarden.supervision.tool_rules import ToolSettings
+from loopwarden.supervision.tool_rules import ToolSettings, by_arguments
 from loopwarden.supervision.wording import Wording
+from loopwarden.trajectory.text import fingerprint
+from loopwarden.trajectory.tuning import Tuning
 from loopwarden.watchers.base import Action, S, Section, WatcherSettings
 from loopwarden.watchers.budget import BUDGET, BudgetSettings
 from loopwarden.watchers.hooks import HookSettings
@@ -97,6 +99,10 @@ class Policy(Section, frozen=True):
         default=(),
         description="Regular expressions for user messages that a framework writes, not a person.",
     )
+    noise: tuple[re.Pattern[str], ...] = Field(
+        default=(),
+        description="Regular expressions for the parts of a result that make it no different.",
+    )
 
     @field_validator("mode", mode="before")
     @classmethod
@@ -110,6 +116,21 @@ class Policy(Section, frozen=True):
         if self.mode is Mode.OFF:
             return {}
         return {name: settings for name, settings in self.watchers if settings.enabled}
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        tools = self.tools
+        patterns = [[one.pattern for one in each] for each in (self.automatic_prompts, self.noise)]
+        rules = [
+            [rule.model_dump_json() for rule in each] for each in (tools.exempt, tools.polling)
+        ]
+        return Tuning(
+            digest=fingerprint(f"{patterns} {rules}"),
+            automatic_prompts=self.automatic_prompts,
+            noise=self.noise,
+            is_exempt=by_arguments(tools.exempt),
+            is_polling=by_arguments(tools.polling),
+        )
 
     @cached_property
     def hooking(self) -> dict[str, HookSettings]:

@@ -13,10 +13,11 @@ from loopwarden.supervision.gaps import gap_at
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.steering import EVERYTHING, Approval
 from loopwarden.supervision.verdict import Finding, finding_of, strongest
+from loopwarden.trajectory.allowance import Allowance
 from loopwarden.trajectory.entries import Attempt, Entry, Speech
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.steps import Step
-from loopwarden.trajectory.turn import Turn
+from loopwarden.trajectory.turn import Habits, Turn, starts_turn
 from loopwarden.watchers.base import Action, Watcher
 from loopwarden.watchers.evidence import Evidence
 from loopwarden.watchers.table import WATCHERS
@@ -75,7 +76,8 @@ class Supervisor:
         """How many entries there were when progress last left nothing to escalate."""
         self._on_crash = on_crash
         self.limit_watchers = self._made(stalls=False)
-        self._begin_turn()
+        self._habits = Habits()
+        self._begin_turn(Allowance())
 
     @property
     def verdict(self) -> Finding | None:
@@ -92,20 +94,21 @@ class Supervisor:
     def fold(self, entry: Entry, seconds: float | None = None) -> None:
         """Takes in one entry. `seconds` is the gap before the request that added it, if known."""
         self.folded += 1
-        if entry.author is Author.PERSON:
+        if starts_turn(entry, seconds):
             if self._unanswered:
                 self._consult(self.limit_watchers, lambda watcher: watcher.answered())
-            self._begin_turn(entry.asked_times)
+            self._begin_turn(Allowance(entry.asked_times, entry.asked))
         elif not entry.ours:
-            self._fold_step(entry)
+            self._fold_step(entry, seconds)
         for approval in self.approvals:
             if approval.at == self.folded:
                 self._approve(approval)
 
     def vet(self, proposed: Attempt, copies: int) -> Finding | None:
         """Whether a watcher vetoes a call that the same reply has already made `copies` times."""
-        if self.policy.tools.is_exempt(proposed.tool):
+        if proposed.exempt or self.policy.tools.is_exempt(proposed.tool):
             return None
+        proposed = self._habits.conventions.essence(proposed)
         vetoing = {n: w for n, w in self._stalls.items() if w.settings.action == Action.VETO}
         return strongest(*self._consult(vetoing, lambda watcher: watcher.vet(proposed, copies)))
 
@@ -119,9 +122,9 @@ class Supervisor:
                     self._on_crash(name, error)
         return made
 
-    def _begin_turn(self, asked_times: int = 0) -> None:
+    def _begin_turn(self, allowance: Allowance) -> None:
         tools = self.policy.tools
-        self._turn = Turn(tools.is_exempt, tools.is_polling, asked_times)
+        self._turn = Turn(tools.is_exempt, tools.is_polling, self._habits, allowance)
         self._unanswered: Speech | None = None
         self.turn_began = self.folded
         self._forgive_stalls()
@@ -147,7 +150,7 @@ class Supervisor:
                 if standing is None or approval.watcher in (EVERYTHING, standing.watcher):
                     self.limits = Lane()
 
-    def _fold_step(self, entry: Entry) -> None:
+    def _fold_step(self, entry: Entry, seconds: float | None) -> None:
         if entry.author is Author.COMPACTION:
             self._turn.forget(entry.step)
         speech, self._unanswered = self._unanswered, entry.speech
@@ -155,24 +158,27 @@ class Supervisor:
             self.stalls.finding, self.limits.finding = self.stalls.halt, self.limits.halt
         if speech and not (entry.part and entry.attempts):
             number = entry.step if entry.part else entry.step - 1
-            self._judge(self._turn.spoke(number, speech, entry.cut_off))
+            self._judge(self._turn.spoke(number, speech, entry, seconds))
         if entry.attempts:
-            self._judge(self._turn.acted(entry.step, entry))
+            self._judge(self._turn.acted(entry.step, entry, seconds))
+        if entry.caption:
+            self._turn.captioned(entry.caption)
 
     def _judge(self, step: Step) -> None:
         limits = self._consult(self.limit_watchers, lambda watcher: watcher.see(step))
         self.limits.settle(limits, self.folded, step.progressed)
         stalls = self._consult(self._stalls, lambda watcher: watcher.see(step))
         # It is too late to veto a call that has run, as one that was written as text always has.
-        stall = strongest(
-            *(replace(one, action=Action.NUDGE) for one in stalls if one.action in _ESCALATING)
-        )
+        nudges = [replace(one, action=Action.NUDGE) for one in stalls if one.action in _ESCALATING]
+        stall = strongest(*(one for one in nudges if not one.evidence.is_doubtful))
+        doubtful = step.doubtful or stall is None
+        stall = stall or strongest(*nudges)
         if step.progressed and not stall:
             self._escalation.progress()
             if self._escalation.calm:
                 self.calm_at = self.folded
         outright = (one for one in stalls if one.action not in _ESCALATING)
-        escalated = stall and self._escalation.stall(stall)
+        escalated = stall and self._escalation.stall(stall, doubtful)
         self.stalls.settle((escalated, *outright), self.folded, step.progressed)
 
     def _consult(

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, field_serializer, model_validator
 
 from loopwarden.trajectory.messages import Call
 from loopwarden.watchers.base import Section
@@ -49,10 +49,21 @@ class Rule(Section, frozen=True):
 
     def covers(self, call: Call, *, to_deny: bool) -> bool:
         """Doubt goes against the call: one value is enough to deny, and all are needed to allow."""
+        found = self._matched(call, joined=to_deny)
+        if found is None:
+            return to_deny
+        return any(found) and (to_deny or all(found))
+
+    def excuses(self, call: Call) -> bool:
+        """Like a rule that denies, except that what cannot be read is not excused."""
+        return any(self._matched(call, joined=True) or ())
+
+    def _matched(self, call: Call, *, joined: bool) -> list[bool] | None:
+        """Whether each of the call's values matches. None if they cannot be read."""
         if not self.names(call.tool.strip()):
-            return False
+            return [False]
         if self.matches is None:
-            return True
+            return [True]
         try:
             fields = json.loads(call.arguments or "{}")
         except (ValueError, RecursionError):
@@ -60,10 +71,19 @@ class Rule(Section, frozen=True):
         if not isinstance(fields, dict):
             # A custom tool takes free text. Broken JSON could mean anything to its client.
             is_free_text = not self.argument and not call.arguments.lstrip().startswith("{")
-            return bool(self.matches.search(call.arguments)) if is_free_text else to_deny
+            return [bool(self.matches.search(call.arguments))] if is_free_text else None
         chosen = fields.get(self.argument) if self.argument else fields
-        found = [bool(self.matches.search(text)) for text in _texts(chosen, joined=to_deny)]
-        return any(found) and (to_deny or all(found))
+        return [bool(self.matches.search(text)) for text in _texts(chosen, joined=joined)]
+
+
+def by_arguments(rules: Sequence[Rule]) -> Callable[[Call], bool]:
+    """Whether one of the rules that read arguments excuses a call."""
+    reading = [rule for rule in rules if rule.matches]
+    return lambda call: any(rule.excuses(call) for rule in reading)
+
+
+def _by_name(rules: Sequence[Rule]) -> Callable[[str], bool]:
+    return tool_matcher([rule.tool for rule in rules if not rule.matches])
 
 
 def _texts(value: object, *, joined: bool) -> Iterator[str]:
@@ -96,11 +116,11 @@ class Denied(Evidence):
 
 
 class ToolSettings(Section, frozen=True):
-    exempt: tuple[str, ...] = Field(
-        default=(), description="Tools whose calls are never evidence of a stall."
+    exempt: tuple[Rule, ...] = Field(
+        default=(), description="Calls that are never evidence of a stall."
     )
-    polling: tuple[str, ...] = Field(
-        default=(), description="Tools whose unchanged answer means waiting, unless it is an error."
+    polling: tuple[Rule, ...] = Field(
+        default=(), description="Calls whose unchanged answer means waiting, unless it is an error."
     )
     allow: tuple[Rule, ...] | None = Field(
         default=None, description="If set, a call that matches none of these is vetoed."
@@ -119,13 +139,20 @@ class ToolSettings(Section, frozen=True):
         description="Also remove from each request the tools that could never be called.",
     )
 
+    @field_serializer("exempt", "polling", mode="wrap")
+    def _keep_bare_patterns(
+        self, rules: tuple[Rule, ...], dump: SerializerFunctionWrapHandler
+    ) -> Any:
+        pairs = zip(rules, dump(rules), strict=True)
+        return [whole if rule.matches else rule.tool for rule, whole in pairs]
+
     @cached_property
     def is_exempt(self) -> Callable[[str], bool]:
-        return tool_matcher(self.exempt)
+        return _by_name(self.exempt)
 
     @cached_property
     def is_polling(self) -> Callable[[str], bool]:
-        return tool_matcher(self.polling)
+        return _by_name(self.polling)
 
     @property
     def has_rules(self) -> bool:

@@ -25,7 +25,9 @@ class Finding:
 
 
 def finding_of(watcher: str, settings: WatcherSettings, evidence: Evidence) -> Finding:
-    action = Action.NUDGE if evidence.is_warning else settings.verdict
+    action = settings.verdict
+    if evidence.is_warning or (evidence.is_doubtful and action is Action.HALT):
+        action = Action.NUDGE
     return Finding(watcher, action, evidence, settings.priority)
 
 

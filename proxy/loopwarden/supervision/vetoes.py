@@ -15,7 +15,7 @@ from loopwarden.watchers.evidence import Evidence
 
 def vet(calls: Sequence[Call], supervisor: Supervisor, reading: Reading) -> list[Finding | None]:
     """For each call, the finding that vetoes it, if any."""
-    attempts = [reading.attempts.read(call, None, reading.key) for call in calls]
+    attempts = [reading.read(call) for call in calls]
     findings: list[Finding | None] = []
     copies: Counter[int] = Counter()
     for index, call in enumerate(calls):

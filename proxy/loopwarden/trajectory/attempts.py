@@ -2,60 +2,56 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from zlib import crc32
 
 from cachetools import FIFOCache
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from loopwarden.trajectory.calls import Arguments
-from loopwarden.trajectory.entries import Attempt, Result
-from loopwarden.trajectory.failures import Cause
-from loopwarden.trajectory.messages import Call, Output
-from loopwarden.trajectory.noise import mask
-from loopwarden.trajectory.results import packed, read_result
+from loopwarden.trajectory import intent
+from loopwarden.trajectory.calls import Arguments, is_phrase
+from loopwarden.trajectory.entries import Attempt, Prose, Result
+from loopwarden.trajectory.failures import PASSING, Cause
+from loopwarden.trajectory.messages import ATTACHMENT, Call, Output
+from loopwarden.trajectory.outline import Outline, outline_of
+from loopwarden.trajectory.results import content_of, packed, read_result, without_echoes
 from loopwarden.trajectory.text import encode, excerpt, fingerprint
+from loopwarden.trajectory.tuning import UNTUNED, Tuning
+from loopwarden.trajectory.wrappers import envelope_of, unwrap
 
 CACHE_BYTES = 16 << 20
 LONGEST_TOOL_NAME = 80
+LONGEST_SUBJECT = 100
 
 _LONGEST_ERROR = 4_000
-_LONGEST_QUERY = 400
-_SHORTEST_ECHO = 3
-_MOST_ECHOES = 32
+_MOST_VALUES = 32
 _SHORTEST_CUT_OFF = 200
 _WORDS = re.compile(r"\w+")
-_PAUSING_TOOL = re.compile(r"(?i)(?:\A|[_.\W])(?:sleep|wait|pause|delay)(?:\Z|[_.\W])")
-_DURATION_FIELD = re.compile(r"(?i)se[ckg](?:s|o|u|$)|minut|^ms$|_ms$|delay|duration|сек|秒")
-_READING_TOOL = re.compile(r"(?i)read|view|open|logs?\b|\bcat\b")
-_SEARCH = re.compile(r"(?i)search|retriev|\A(?:q|query|question|keywords?)\Z")
-_WRITING_TOOL = re.compile(
-    r"(?:\A|[_.-])(?:add|append|create|insert|post|save|send|set|store|submit|update|upsert|write)"
-    r"(?![a-z])"
-)
-_SQL = re.compile(r"(?i)\s*(?:select|with|insert|update|delete|explain) ")
 _NAMES_A_THING = re.compile(r"\b\w*\d\w*")
-_PAUSING_COMMAND = re.compile(r"(?i)\bsleep[ (]+\d")
+_LACKS_AN_ARGUMENT = re.compile(r"(?i)required|missing")
 
 
 def _footprint(attempt: Attempt) -> int:
-    return 600 + len(attempt.words) + (len(attempt.result.lines) if attempt.result else 0)
+    size = 1_200 + len(attempt.words) + sum(150 + len(one.words) for one in attempt.prose)
+    return size + (len(attempt.result.lines) if attempt.result else 0)
 
 
 class AttemptReader:
     def __init__(self) -> None:
         self._known: FIFOCache[tuple[int, int, int], Attempt] = FIFOCache(CACHE_BYTES, _footprint)
 
-    def read(self, call: Call, output: Output | None, key: str) -> Attempt:
+    def read(
+        self, call: Call, output: Output | None, key: str, tuning: Tuning = UNTUNED
+    ) -> Attempt:
         """`key` is the client's API key: it is redacted, and keeps one key's cache from another."""
         question = (
-            fingerprint(call.arguments, fingerprint(call.tool, fingerprint(key))),
+            fingerprint(call.arguments, fingerprint(call.tool, fingerprint(key, tuning.digest))),
             fingerprint(output.text) if output else 0,
             bool(output and output.flagged),
         )
         attempt = self._known.get(question)
         if attempt is None:
-            attempt = self._known[question] = _attempt(call, output, key)
+            attempt = self._known[question] = _attempt(call, output, key, tuning)
         return attempt
 
 
@@ -70,84 +66,126 @@ def paired(made: Sequence[Call], outputs: Sequence[Output]) -> Iterator[tuple[Ca
         yield call, queue.pop() if queue else None
 
 
-def _attempt(call: Call, output: Output | None, key: str) -> Attempt:
-    arguments, tool = Arguments(call.arguments), fingerprint(call.tool)
-    values = arguments.values()[:_MOST_ECHOES]
-    is_short = len(call.arguments) <= _LONGEST_QUERY
-    result = _result(call, arguments, output, key) if output else None
+def _attempt(call: Call, output: Output | None, key: str, tuning: Tuning) -> Attempt:
+    arguments = Arguments(call.arguments)
+    shows_image = output is not None and ATTACHMENT in output.text
+    attempt = _read_call(call, arguments, shows_image, key, tuning)
+    if output is None:
+        return attempt
+    text = content_of(output.text, tuning.noise)
+    result = read_result(
+        text, output.flagged, key, intent.query_of(attempt.tool, arguments), arguments
+    )
+    if result.failure:
+        return _failed(attempt, arguments, text, result, flagged=output.flagged)
+    if _is_idle(arguments, text):
+        # Whatever it prints, or however far it has counted, it is one call with one result.
+        prose = [] if arguments.command else list(arguments.prose.values())
+        idle = fingerprint(f"{call.tool} {prose}")
+        return replace(attempt, call=idle, prose=(), result=Result(idle, result.size))
+    return replace(attempt, result=result)
+
+
+def _read_call(
+    call: Call, arguments: Arguments, shows_image: bool, key: str, tuning: Tuning
+) -> Attempt:
+    name, tool = excerpt(call.tool, LONGEST_TOOL_NAME, key), fingerprint(call.tool)
+    values = arguments.values()[:_MOST_VALUES]
+    prose = {
+        field: text for field, text in arguments.prose.items() if not intent.is_query_field(field)
+    }
+    is_short = len(call.arguments) <= intent.LONGEST_QUERY
+    point = arguments.point()
+    if point and not (shows_image or intent.points(name, arguments)):
+        point = None
+    bare = arguments.without([*prose, *(point.fields if point else ())]) if prose or point else ""
+    writes = intent.writes(name, arguments)
     return Attempt(
-        tool=excerpt(call.tool, LONGEST_TOOL_NAME, key),
+        tool=name,
         call=fingerprint(arguments.canonical, tool),
         size=len(call.arguments),
-        result=result,
-        target=_target(call, values, tool) if is_short else 0,
-        error=_error(arguments, output, result) if output and result else 0,
-        words=packed(map(encode, _WORDS.findall(" ".join(values).lower()))) if is_short else b"",
-        pause=is_short and _is_pause(call, arguments),
+        target=_target(name, values, tool) if is_short else 0,
+        words=_words(" ".join(values)) if is_short else b"",
+        pause=intent.sleeps(name, arguments) or intent.blocks(name, arguments),
+        writes=writes,
+        visits="://" in call.arguments and is_short,
+        bare=fingerprint(bare, tool) if bare else 0,
+        prose=tuple(_prose(field, text, is_short) for field, text in prose.items()),
+        free_text=not arguments.is_json,
+        has_more_than_prose=bare not in ("", "{}"),
+        point=(point.x, point.y) if point else None,
+        exempt=tuning.is_exempt(call),
+        polling=tuning.is_polling(call),
+        subject=excerpt(arguments.command or arguments.canonical.strip("{}"), LONGEST_SUBJECT, key),
     )
 
 
-def _result(call: Call, arguments: Arguments, output: Output, key: str) -> Result:
-    result = read_result(output.text, output.flagged, key, _query(call, arguments))
-    if result.failure is None:
-        return result
-    is_a_log = output.text.startswith("Traceback") and _READING_TOOL.search(call.tool)
-    if is_a_log and not output.flagged:
-        return replace(result, failure=None)
-    if call.tool and not arguments.is_json and _looks_cut_off(call.arguments):
-        return replace(result, failure=replace(result.failure, cause=Cause.CUT_OFF))
-    return result
+def _failed(
+    attempt: Attempt, arguments: Arguments, text: str, result: Result, flagged: bool
+) -> Attempt:
+    assert result.failure is not None
+    if text.startswith("Traceback") and intent.is_reading_tool(attempt.tool) and not flagged:
+        return replace(attempt, result=replace(result, failure=None))  # It has read a log.
+    if attempt.tool and _is_cut_off(arguments, text):
+        failure = replace(result.failure, cause=Cause.CUT_OFF)
+        result = replace(result, failure=failure)
+    assert result.failure is not None
+    error, outline = _error(arguments, text, result)
+    # A tool that was to wait, and refused, has not waited.
+    has_paused = result.failure.cause in PASSING or intent.sleeps(attempt.tool, arguments)
+    pause = attempt.pause and has_paused
+    return replace(attempt, result=result, error=error, error_outline=outline, pause=pause)
 
 
-def _query(call: Call, arguments: Arguments) -> list[str]:
-    """The phrases that a search asks for."""
-    if len(call.arguments) > _LONGEST_QUERY:
-        return []
-    if not any(map(_SEARCH.search, (call.tool, *arguments.fields))):
-        return []
-    phrases = [value for value in arguments.fields.values() if isinstance(value, str)]
-    return [phrase for phrase in phrases if _is_phrase(phrase) and not _SQL.match(phrase)]
+def _error(arguments: Arguments, text: str, result: Result) -> tuple[int, Outline | None]:
+    if result.failure and result.failure.cause is Cause.CUT_OFF:
+        return fingerprint(Cause.CUT_OFF), None  # Its message names a position, which varies.
+    if len(text) > _LONGEST_ERROR:
+        return result.fingerprint, result.outline
+    error = without_echoes(text, arguments)
+    return xxh3_64_intdigest(error), outline_of(error)
 
 
-def _is_phrase(value: str) -> bool:
-    """Chinese and Japanese put no space between words."""
-    return " " in value or max(value, default="") >= "\u3040"
-
-
-def _looks_cut_off(text: str) -> bool:
+def _is_cut_off(arguments: Arguments, error: str) -> bool:
+    """Whether the arguments ran into the output limit. Some providers then pass on none at all."""
+    text = arguments.canonical
+    if arguments.is_json:
+        return (
+            not arguments.fields and _LACKS_AN_ARGUMENT.search(error, 0, _LONGEST_ERROR) is not None
+        )
     return len(text) >= _SHORTEST_CUT_OFF and text.startswith("{") and not text.endswith("}")
 
 
-def _target(call: Call, values: list[str], tool: int) -> int:
+def _is_idle(arguments: Arguments, text: str) -> bool:
+    """Whether the result only gives the call back: its own words, or a number that counts calls."""
+    if arguments.command:
+        return intent.only_prints(arguments, unwrap(text).output)
+    numbers = {name: value for name, value in arguments.fields.items() if type(value) is int}
+    if not (numbers and arguments.prose) or len(text) > intent.LONGEST_QUERY:
+        return False
+    said = envelope_of(text) or {}
+    added = [value for name, value in said.items() if name not in arguments.fields and value]
+    is_echoed = all(said.get(name) == value for name, value in numbers.items())
+    return (
+        is_echoed and bool(added) and all(type(v) is int and v in numbers.values() for v in added)
+    )
+
+
+def _words(text: str) -> bytes:
+    return packed(map(encode, _WORDS.findall(text.lower())))
+
+
+def _prose(field: str, text: str, is_short: bool) -> Prose:
+    words = _words(text) if is_short else b""
+    return Prose(crc32(encode(field)), fingerprint(text), len(field) + len(text), words)
+
+
+def _target(name: str, values: list[str], tool: int) -> int:
     """A phrase can be reworded and still ask the same. An id, a path or a number cannot.
 
     Nor can what is written somewhere: in other words, it is another record.
     """
-    if _WRITING_TOOL.search(call.tool):
+    if intent.is_writing_tool(name):
         return fingerprint(" ".join(sorted(values)), tool)
-    names = (n for v in values for n in (_NAMES_A_THING.findall(v) if _is_phrase(v) else [v]))
+    names = (n for v in values for n in (_NAMES_A_THING.findall(v) if is_phrase(v) else [v]))
     return fingerprint(" ".join(sorted(names)), tool)
-
-
-def _is_pause(call: Call, arguments: Arguments) -> bool:
-    if _PAUSING_TOOL.search(call.tool) or _PAUSING_COMMAND.search(call.arguments):
-        return True
-    return len(arguments.fields) == 1 and bool(_DURATION_FIELD.search(next(iter(arguments.fields))))
-
-
-def _error(arguments: Arguments, output: Output, result: Result) -> int:
-    if result.failure is None:
-        return 0
-    if result.failure.cause is Cause.CUT_OFF:  # Its message names a position, which varies.
-        return fingerprint(Cause.CUT_OFF)
-    text = output.text.strip()
-    if len(text) > _LONGEST_ERROR:
-        return result.fingerprint
-    echoes = sorted(islice(arguments.leaves(), _MOST_ECHOES), key=len, reverse=True)
-    masked = mask(encode(text))
-    for value in echoes:
-        if len(value) >= _SHORTEST_ECHO:
-            masked = masked.replace(mask(encode(value[:_LONGEST_ERROR])), b"")
-        elif value.isascii() and value.isdecimal():
-            masked = re.sub(rb"\b%b\b" % value.encode(), b"", masked)
-    return xxh3_64_intdigest(masked)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -22,8 +22,19 @@ _BARE = re.compile(r"""(?:[a-z./{][^\n]{0,500}|(?:SELECT|SHOW|DESC)[^\n]{1,2000}
 _LOGGED_ID = re.compile(r"""['"]id['"]: ['"][\w-]{1,80}['"]""")
 _COMMAND_FIELDS = ("command", "cmd")
 _COMMENTARY_FIELDS = ("description", "explanation", "justification", "reason", "thought", "summary")
+_SCRIPT_FIELDS = (*_COMMAND_FIELDS, "code", "script", "")
+_LONGEST_PROSE = 2_000
+_FEWEST_WORDS = 3
+_DEEPEST_FIELD = 3
+_PUNCTUATION = ".,:;!?'\"()"
 _LONGEST_COMMENT = 200
 _TRAILING_COMMENT = re.compile(r"""\s#\s[^\n'"]*+\Z""")
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+    fields: tuple[str, ...]
 
 
 class Arguments:
@@ -42,6 +53,30 @@ class Arguments:
             self.is_json = False
             self.canonical = _without_comment(text)
             self.fields = {"": self.canonical}
+        scripts = (self.fields[name] for name in _SCRIPT_FIELDS if name in self.fields)
+        self.command = _spelt(next(scripts, ""))
+        """The command or script that the call runs, if it runs one."""
+        self._flat = dict(_flattened(self.fields))
+        self.prose = {
+            name: value
+            for name, value in self._flat.items()
+            if name not in _SCRIPT_FIELDS and isinstance(value, str) and _is_prose(value)
+        }
+        """The arguments that are made of sentences. A nested one is named by its path."""
+
+    def without(self, names: Collection[str]) -> str:
+        """The canonical spelling of all the other arguments."""
+        return _sorted_json({name: v for name, v in self._flat.items() if name not in names})
+
+    def point(self) -> Point | None:
+        """A pair of whole numbers that could be a place on a screen."""
+        for name, value in self._flat.items():
+            partner = name.removesuffix("x") + "y"
+            is_x = name.endswith("x") and partner in self._flat
+            match [value, self._flat[partner]] if is_x else value:
+                case [int(x), int(y)] if 0 <= x < 1 << 20 and 0 <= y < 1 << 20:
+                    return Point(x, y, (name, partner))
+        return None
 
     def values(self) -> list[str]:
         return [v if isinstance(v, str) else _sorted_json(v) for v in self.fields.values()]
@@ -66,6 +101,34 @@ def written_action(reply: str) -> str | None:
             return _LOGGED_ID.sub("", marked[0])
     bare = reply.strip()
     return bare if _BARE.fullmatch(bare) else None
+
+
+def is_phrase(value: str) -> bool:
+    """Chinese and Japanese put no space between words."""
+    return " " in value or max(value, default="") >= "\u3040"
+
+
+def _is_prose(value: str) -> bool:
+    if len(value) > _LONGEST_PROSE or not is_phrase(value):
+        return False
+    words = value.split()
+    if len(words) < _FEWEST_WORDS:
+        return len(value) > 2 * _FEWEST_WORDS and max(value) >= "\u3040"
+    return 3 * sum(word.strip(_PUNCTUATION).isalpha() for word in words) >= 2 * len(words)
+
+
+def _spelt(command: object) -> str:
+    if isinstance(command, list):  # As in ["bash", "-c", "…"].
+        command = "\n".join(word for word in command if isinstance(word, str))
+    return command if isinstance(command, str) else ""
+
+
+def _flattened(fields: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in sorted(fields.items()):
+        if isinstance(value, dict) and value and path.count(".") < _DEEPEST_FIELD:
+            yield from _flattened(value, f"{path}{name}.")
+        else:
+            yield path + name, value
 
 
 def _essence(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """Entries: what is remembered of each reply and each prompt.
 
 They hold fingerprints and a few short excerpts, never whole texts. The ledger stores them as they
-are, so a change here is a change of its format.
+are, so a new field needs a default, and any other change is a change of its format.
 """
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from loopwarden.trajectory.failures import Cause
+from loopwarden.trajectory.outline import Outline
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.status import Status
 
@@ -17,6 +18,9 @@ class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
     headline: str
     withheld: bool = False
     """It had a headline, which was not to be stored."""
+    exit_status: int = 0
+    gist: int = 0
+    """A hash of the headline, or 0 if there is none."""
 
 
 class Result(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -29,6 +33,25 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     status: Status = Status.SILENT
     hits: bool = False
     """It lists the hits of a search, and `lines` leaves out their ranks and scores."""
+    outline: Outline | None = None
+    gist: int = 0
+    """The same for results of one kind: a hash without their numbers, or the call's arguments."""
+    handle: int = 0
+    """A hash of the name that it gives to work which it has started. The other hashes omit it."""
+    image: bool = False
+    frame: tuple[int, ...] = ()
+    """Set by `Conventions`: hashes of the client's lines with numbers, which no longer count."""
+    doubtful: bool = False
+    """Set by `Conventions`: those lines could still prove to be content."""
+
+
+class Prose(Struct, frozen=True, array_like=True, gc=False):
+    """An argument made of sentences, which may be commentary. All but `size` are hashes."""
+
+    field: int
+    text: int
+    size: int
+    words: bytes
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -45,7 +68,24 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     words: bytes = b""
     """Sorted 32-bit hashes of the words of short arguments."""
     pause: bool = False
-    """The call only lets time pass."""
+    """The call lets time pass: it sleeps or blocks."""
+    error_outline: Outline | None = None
+    writes: bool = False
+    visits: bool = False
+    """It names a web address."""
+    prose: tuple[Prose, ...] = ()
+    point: tuple[int, int] | None = None
+    """Where on a screen it aims."""
+    bare: int = 0
+    """A hash of the call without its `prose` and its `point`, if it has either."""
+    free_text: bool = False
+    """Its arguments have no names."""
+    has_more_than_prose: bool = False
+    exempt: bool = False
+    polling: bool = False
+    """This and `exempt` say that a policy's rule on arguments has matched."""
+    subject: str = ""
+    """The start of its arguments, to say what a wait was for."""
 
 
 class Speech(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -58,6 +98,35 @@ class Speech(Struct, frozen=True, omit_defaults=True, gc=False):
     """How often it repeats one passage, if that is most of what it does."""
     unfinished: bool = False
     """It is long, and stops in the middle of a sentence."""
+    brief: bool = False
+    figures: int = 0
+    """A hash of its numbers, if it is brief."""
+
+
+class Template(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Hashes of the parts of a user message that a machine keeps, and a person does not."""
+
+    stencil: int
+    """All of it, without its numbers."""
+    opening: int
+    closing: int
+    """Its last line."""
+    label: int = 0
+    """A heading of several words, in brackets or before a colon."""
+    figures: int = 0
+    brief: bool = False
+    blank: bool = False
+    follows_results: bool = False
+
+
+class Asked(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a person has said of something that is to be repeated."""
+
+    words: bytes = b""
+    until: bool = False
+    """It is to go on until something happens."""
+    needs_naming: bool = False
+    """The number may well count something other than calls, as "500 iterations" does."""
 
 
 class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -83,19 +152,24 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """The person has asked for something to be done this many times."""
     unseen: int = 0
     """The results of the steps up to this one had left the model's sight by now."""
+    asked: Asked | None = None
+    template: Template | None = None
+    recurs: bool = False
+    """It has the words of the two prompts before it, so a quick one is a machine's."""
+    caption: Result | None = None
+    """The prompt, if a machine sent it straight after a step's results."""
 
     @property
     def stubbed(self) -> bool:
         return any(one.result and one.result.status is Status.STUB for one in self.attempts)
 
     def without_quotes(self) -> "Entry":
-        """The same to every watcher, with none of a tool's words."""
+        """The same to every watcher, with none of a tool's words or a call's arguments."""
         return replace(self, attempts=tuple(map(_without_quote, self.attempts)))
 
 
 def _without_quote(attempt: Attempt) -> Attempt:
     result = attempt.result
-    if not (result and result.failure and result.failure.headline):
-        return attempt
-    failure = Failure(result.failure.cause, "", withheld=True)
-    return replace(attempt, result=replace(result, failure=failure))
+    if result and result.failure and result.failure.headline:
+        result = replace(result, failure=replace(result.failure, headline="", withheld=True))
+    return replace(attempt, result=result, subject="")

@@ -7,10 +7,9 @@ import re
 from enum import StrEnum
 from typing import Any
 
-import orjson
+from loopwarden.trajectory.wrappers import envelope_of
 
 EDGE = 400
-LARGEST_ENVELOPE = 65_536
 DEEPEST_ENVELOPE = 3
 
 
@@ -27,6 +26,9 @@ class Cause(StrEnum):
     OTHER = "other"
 
 
+PASSING = (Cause.RATE_LIMIT, Cause.TRANSIENT)
+"""Failures that waiting can cure."""
+
 _EXIT_FIELDS = ("returncode", "return_code", "exit_code", "exitCode", "exit_status")
 _TEXT_FIELDS = ("message", "stderr", "output", "stdout", "text", "detail", "content", "result")
 
@@ -42,7 +44,7 @@ _ERROR_OPENING = re.compile(
     r"|exception\b|fatal\b|failed\b|failure\b|traceback \(most|cannot\b|could not\b|unable to\b"
     r"|invalid\b|ошибка|не удалось|错误|錯誤|エラー|오류|fehler\b|erreur\b|erro\b|errore\b)"
 )
-_NESTED_ERROR = re.compile(r"\btext=['\"](?:error|mcp error|failed)\b")
+_NESTED_ERROR = re.compile(r"\btext=['\"](?:error|mcp error|failed)\b|\n<error>\n")
 _SHELL_PROSE = re.compile(
     r"command not found|no such file|permission denied|not found\b|does not exist|syntax error"
     r"|connection refused|timed out|traceback \(most|не найден"
@@ -87,7 +89,7 @@ _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 def failure_in(text: str, depth: int = 0) -> str | None:
     """The words of the failure that `text` reports, which may be none at all, or else None."""
     text = text.strip()
-    if depth < DEEPEST_ENVELOPE and (envelope := _envelope(text)) is not None:
+    if depth < DEEPEST_ENVELOPE and (envelope := envelope_of(text)) is not None:
         return _failure_in_envelope(envelope, depth)
     whole = text if len(text) <= 2 * EDGE else f"{text[:EDGE]}\n{text[-EDGE:]}"
     edges = whole.lower()
@@ -96,14 +98,19 @@ def failure_in(text: str, depth: int = 0) -> str | None:
     if _ERROR_OPENING.match(edges):
         return whole
     is_flagged = "error" in edges and "true" in edges and _ERROR_FLAG.search(edges)
-    if is_flagged or ("text=" in edges and _NESTED_ERROR.search(edges)):
+    if is_flagged or (("text=" in edges or "<error>" in edges) and _NESTED_ERROR.search(edges)):
         return whole
     return whole if len(text) <= _SHORT_PROSE and _SHELL_PROSE.search(edges) else None
 
 
+def exit_status(text: str) -> int | None:
+    status = _EXIT_STATUS.search(f"{text[:EDGE]}\n{text[-EDGE:]}".lower())
+    return int(status[1][:4]) if status else None
+
+
 def words_of(text: str) -> str:
     """The message in a result that its dialect has already flagged as an error."""
-    return _message(_envelope(text.strip()) or text)
+    return _message(envelope_of(text.strip()) or text)
 
 
 def cause_of(failure: str) -> Cause:
@@ -125,16 +132,6 @@ def headline(failure: str) -> str:
     return next(iter(telling or lines), "")
 
 
-def _envelope(text: str) -> dict[str, Any] | None:
-    if not text.startswith("{") or len(text) > LARGEST_ENVELOPE:
-        return None
-    try:
-        envelope: dict[str, Any] = orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return None
-    return envelope
-
-
 def _failure_in_envelope(envelope: dict[str, Any], depth: int) -> str | None:
     status = envelope.get("status", envelope.get("status_code"))
     exit_code = next((envelope[name] for name in _EXIT_FIELDS if name in envelope), None)
@@ -153,6 +150,8 @@ def _failure_in_envelope(envelope: dict[str, Any], depth: int) -> str | None:
         return _message(envelope)
     if isinstance(envelope.get("content"), list):  # MCP can report an error in its text alone.
         return failure_in(_message(envelope["content"]), depth + 1)
+    if len(envelope) == 1 and isinstance(envelope.get("result"), str):
+        return failure_in(envelope["result"], depth + 1)
     return None
 
 

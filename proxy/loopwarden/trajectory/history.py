@@ -6,15 +6,17 @@ anchor, whatever becomes of the policy.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from loopwarden.trajectory import prompts
+from loopwarden.trajectory import prompts, speakers
+from loopwarden.trajectory.allowance import read_request
 from loopwarden.trajectory.attempts import AttemptReader, paired
 from loopwarden.trajectory.calls import written_action
-from loopwarden.trajectory.entries import Attempt, Entry, Speech
+from loopwarden.trajectory.entries import Attempt, Entry, Result
 from loopwarden.trajectory.messages import (
     PREFIX,
     Call,
@@ -26,10 +28,12 @@ from loopwarden.trajectory.messages import (
     is_synthetic,
 )
 from loopwarden.trajectory.prompts import Author
+from loopwarden.trajectory.speakers import Setting
 from loopwarden.trajectory.speech import read_speech
 from loopwarden.trajectory.text import fingerprint
+from loopwarden.trajectory.tuning import UNTUNED, Tuning
+from loopwarden.trajectory.wrappers import without_reminders
 
-_RECENT = 24
 _OUR_HALT = re.compile(r"""\s*(?:<code>\s*final_answer\(["'])?""" + re.escape(PREFIX))
 
 
@@ -47,9 +51,6 @@ class History(Struct, frozen=True):
     places: tuple[Place | None, ...] = ()
     """One for each entry; None where the provider keeps it and the request does not hold it."""
     link: int = 0
-    frame: prompts.Frame = (0, 0)
-    echo: tuple[int, int] = (0, 0)
-    """The stencil of the latest prompt, and the fingerprint of the text that it answered."""
     native: bool = False
     """Whether the agent has made a real tool call."""
     has_our_ids: bool = True
@@ -66,7 +67,10 @@ class Reading:
 
     attempts: AttemptReader
     key: str = ""
-    patterns: Sequence[re.Pattern[str]] = ()
+    tuning: Tuning = UNTUNED
+
+    def read(self, call: Call, output: Output | None = None) -> Attempt:
+        return self.attempts.read(call, output, self.key, self.tuning)
 
 
 def extend(history: History, messages: Iterable[Message], reading: Reading) -> History:
@@ -82,8 +86,6 @@ class _Builder:
         self.entries = list(history.entries)
         self.places = list(history.places)
         self.link = history.link
-        self.frame = history.frame
-        self.echo = history.echo
         self.native = history.native
         self.reply: Reply | None = None
         self.outputs: list[Output] = []
@@ -105,7 +107,7 @@ class _Builder:
     def finish(self) -> History:
         self._close_reply()
         entries, places = tuple(self.entries), tuple(self.places)
-        return History(entries, places, self.link, self.frame, self.echo, self.native)
+        return History(entries, places, self.link, self.native)
 
     def _close_reply(self) -> None:
         reply, outputs = self.reply, self.outputs
@@ -133,7 +135,7 @@ class _Builder:
                 link=self.link,
                 mark=mark,
                 outcome=outcome,
-                attempts=tuple(self._read(*pair) for pair in paired(reply.calls, outputs)),
+                attempts=tuple(self.reading.read(*pair) for pair in paired(reply.calls, outputs)),
                 speech=read_speech(reply.text) if speaks else None,
                 ours=ours,
             )
@@ -163,7 +165,7 @@ class _Builder:
 
     def _dropped_step(self, text: str, outcome: int) -> Entry:
         """A step of which the framework has kept nothing but its own error message."""
-        attempt = self._read(Call("", "", ""), Output(0, "", text, flagged=True))
+        attempt = self.reading.read(Call("", "", ""), Output(0, "", text, flagged=True))
         return Entry(
             step=self._step() + 1,
             part=0,
@@ -175,66 +177,39 @@ class _Builder:
         )
 
     def _prompt_entry(self, text: str, outcome: int) -> Entry:
-        last = self.entries[-1] if self.entries else Entry(0, 0, 0, 0)
-        author = prompts.author_of(
-            text,
-            after_action=self.action is not None,
-            previous=self.frame,
-            patterns=self.reading.patterns,
-        )
-        if author is Author.TOOL and self.action is None:
-            author = Author.FRAMEWORK if self.entries else Author.PERSON
-        if author is Author.PERSON and self.action is not None and self._has_come_before(outcome):
-            author = Author.TOOL
-        echo = prompts.stencil(text), _gist(last.speech)
-        if author is Author.PERSON and self._is_mechanical(text, last.speech, echo):
-            author = Author.FRAMEWORK
-        if last.ours and prompts.brings_new_task(text):
-            author = Author.PERSON
-        self.frame, self.echo = prompts.frame(text), echo
-        attempts: tuple[Attempt, ...] = ()
-        if author is Author.TOOL:
-            attempts = (self._read(Call("", "", self.action or ""), Output(0, "", text)),)
-        return Entry(
+        recent = self.entries[-speakers.RECENT :] or [Entry(0, 0, 0, 0)]
+        last = recent[-1]
+        setting = Setting(self.entries[: speakers.RECENT], recent, self.action is not None)
+        template = speakers.template_of(text, setting.follows_results)
+        author = speakers.author_of(text, template, setting, self.reading.tuning.automatic_prompts)
+        entry = Entry(
             step=last.step,
             part=last.part + 1,
             link=self.link,
             mark=last.mark,
             outcome=outcome,
             author=author,
-            attempts=attempts,
-            ours=last.ours and author is not Author.PERSON,
-            cut_off=author is not Author.PERSON
-            and last.speech is not None
-            and (last.speech.unfinished or prompts.says_cut_off(text)),
-            asked_times=prompts.times_asked(text) if author is Author.PERSON else 0,
+            template=template,
         )
+        if author is Author.PERSON:
+            times, asked = read_request(without_reminders(text))
+            recurs = speakers.recurs(template, setting) and not last.ours
+            return replace(entry, asked_times=times, asked=asked, recurs=recurs)
+        if author is Author.TOOL:
+            attempt = self.reading.read(Call("", "", self.action or ""), Output(0, "", text))
+            entry = replace(entry, attempts=(attempt,))
+        elif author is Author.FRAMEWORK and setting.follows_results:
+            entry = replace(entry, caption=self._caption(text))
+        speech = last.speech
+        cut_off = speech is not None and (speech.unfinished or prompts.says_cut_off(text))
+        return replace(entry, ours=last.ours, cut_off=cut_off)
 
-    def _has_come_before(self, outcome: int) -> bool:
-        """Output with no template around it shows itself by coming back to the letter."""
-        return any(entry.outcome == outcome for entry in self.entries[-_RECENT:])
-
-    def _is_mechanical(self, text: str, speech: Speech | None, echo: tuple[int, int]) -> bool:
-        """No person meets a useless reply with the very same words again, though one may insist."""
-        if speech is None or prompts.is_scheduled(text):
-            return False
-        is_garbage = not speech.fingerprint or speech.chants > 0
-        if echo[0] != self.echo[0]:
-            return is_garbage and prompts.says_go_on(text)
-        urges = echo == self.echo and prompts.says_go_on(text)
-        return is_garbage or urges or prompts.says_cut_off(text)
-
-    def _read(self, call: Call, output: Output | None) -> Attempt:
-        return self.reading.attempts.read(call, output, self.reading.key)
+    def _caption(self, text: str) -> Result | None:
+        result = self.reading.read(Call("", "", ""), Output(0, "", text)).result
+        return replace(result, lines=b"", failure=None) if result and result.size else None
 
     def _step(self) -> int:
         return self.entries[-1].step if self.entries else 0
-
-
-def _gist(speech: Speech | None) -> int:
-    if speech is None:
-        return 0
-    return speech.opening if speech.unfinished else speech.fingerprint
 
 
 def _is_ours(reply: Reply) -> bool:

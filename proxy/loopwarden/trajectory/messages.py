@@ -5,6 +5,9 @@ from msgspec import Struct
 PREFIX = "[loopwarden]"
 """Begins every nudge and every halt."""
 
+ATTACHMENT = "[attachment "
+"""Begins the text that stands for an image or a file, which goes on with a hash of it."""
+
 SYNTHETIC = "loopwarden"
 """Follows the provider's own prefix in each id that we make up, as in `msg_loopwarden…`."""
 SYNTHETIC_BYTES = f"_{SYNTHETIC}".encode()

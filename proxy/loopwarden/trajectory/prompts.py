@@ -1,21 +1,14 @@
-"""Who wrote a user message: a person, a framework, or a tool whose output returns as text."""
+"""Hints about a user message, from its own words. `speakers` adds the run's evidence."""
 
 import re
-from collections.abc import Sequence
 from enum import StrEnum
 from itertools import pairwise
 
-from loopwarden.trajectory.failures import failure_in
 from loopwarden.trajectory.messages import PREFIX
-from loopwarden.trajectory.text import fingerprint
+from loopwarden.trajectory.wrappers import without_reminders
 
 READ = 400
 """How much of a message's opening the built-in patterns see."""
-
-READ_BY_POLICY = 4_000
-
-Frame = tuple[int, int]
-"""A message's opening and its last line, which a template keeps and a person does not."""
 
 
 class Author(StrEnum):
@@ -54,7 +47,7 @@ _COMPACTION = re.compile(
 )
 _SCHEDULED = re.compile(r"(?i)heartbeat|\bcron\b|\b(?:scheduled|periodic|hourly|daily|nightly)\b")
 _SCHEDULE_LABEL = 80
-_INJECTED = re.compile(r"\s*<(system[-_]reminder|environment_(?:context|details)|reminder)>")
+_SUMMARY = re.compile(r"(?i)\bsummary\b[^\n]{0,60}:")
 
 _GO_ON = re.compile(
     r"(?i)\b(?:contin[uú]|keep (?:going|working)|go on|carry on|proceed|resume"
@@ -68,65 +61,28 @@ _CUT_OFF = re.compile(
     r"(?i)(?:length|token|output) limit|max_tokens|cut off|was truncated"
     r"|maximum (?:output |response )?length|ran out of tokens"
 )
-_NUMBER_WORDS = [
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-]
-_NUMBERS = dict(zip(_NUMBER_WORDS, range(3, 13), strict=True)) | {
-    "fifteen": 15,
-    "twenty": 20,
-    "thirty": 30,
-    "fifty": 50,
-}
-_TIMES = re.compile(
-    rf"(?i)(?<![\d.])(\d{{1,3}}|\b(?:{'|'.join(_NUMBERS)})) ?(?:more |consecutive |separate )?"
-    r"(?:times|runs|repetitions|iterations|раз|mal\b|fois|veces|vezes|volte|次|回|번)"
-)
-_LONGEST_REQUEST = 1_000
 
 MOST_APPENDED = 4_096
 """Each error appended to a message becomes a step, and all are read in one go."""
 
 _APPENDED_ERROR = re.compile(r"\n(?:Call id: \S+\n)?Error:\s")
 _ASKS_FOR_RETRY = re.compile(r"(?i)\bretry|try again")
-_DIGITS = re.compile(r"\d+")
-_SHARED_OPENING = 12
 
 
-def author_of(
-    text: str,
-    *,
-    after_action: bool,
-    previous: Frame,
-    patterns: Sequence[re.Pattern[str]],
-) -> Author:
-    """`after_action` says that the last reply wrote a command as text. `previous` is the `frame`
-    of the user message before this one. When in doubt, it is a person.
-    """
+def looks_like_output(text: str) -> bool:
+    return bool(_OUTPUT.match(text, 0, READ)) or is_rejection(text)
+
+
+def looks_automatic(text: str) -> bool:
+    if _AUTOMATIC.search(text[:READ]) or is_rejection(text) or text.startswith(PREFIX):
+        return True
+    return bool(text.strip()) and not without_reminders(text)
+
+
+def is_summary(text: str, *, after_results: bool) -> bool:
+    """Whether it stands for history that the client has dropped."""
     head = text[:READ]
-    if any(pattern.search(text, 0, READ_BY_POLICY) for pattern in patterns):
-        return Author.TOOL if after_action else Author.FRAMEWORK
-    if after_action and (_OUTPUT.match(head) or _REJECTION.match(head)):
-        return Author.TOOL
-    if _COMPACTION.search(head):
-        return Author.COMPACTION
-    if is_scheduled(head) and not after_action:
-        return Author.PERSON
-    if _AUTOMATIC.search(head) or is_rejection(head) or _only_injected(text):
-        return Author.FRAMEWORK
-    if after_action and (_same_frame(frame(text), previous) or failure_in(text) is not None):
-        return Author.TOOL
-    if head.startswith(PREFIX) or not head.strip():
-        return Author.FRAMEWORK
-    return Author.TOOL if _OUTPUT.match(head) and not head[0].islower() else Author.PERSON
+    return bool(_COMPACTION.search(head) or (after_results and _SUMMARY.search(head)))
 
 
 def is_rejection(text: str) -> bool:
@@ -152,24 +108,6 @@ def says_go_on(text: str) -> bool:
     return _GO_ON.search(text, 0, READ) is not None
 
 
-def times_asked(text: str) -> int:
-    """How many times a short request asks for something to be done, or 0."""
-    counts = _TIMES.findall(text) if len(text) <= _LONGEST_REQUEST else ()
-    return max(
-        (_NUMBERS.get(n.casefold()) or (int(n) if n.isdecimal() else 0) for n in counts), default=0
-    )
-
-
-def stencil(text: str) -> int:
-    """The same for two prompts that differ only in a counter."""
-    return fingerprint(_DIGITS.sub("", text[:READ]))
-
-
-def frame(text: str) -> Frame:
-    last_line = text[-READ:].rstrip().rpartition("\n")[2]
-    return fingerprint(text[:_SHARED_OPENING]), fingerprint(last_line)
-
-
 def split_appended(text: str) -> list[int]:
     """Where each part ends, if a framework has appended its errors to one message."""
     if "\nError:" not in text:
@@ -181,18 +119,3 @@ def split_appended(text: str) -> list[int]:
     lines = errors[-1].splitlines()
     has_trailer = len(lines) > 2 and _ASKS_FOR_RETRY.search(lines[-1])
     return cuts if has_trailer or (len(cuts) > 1 and errors[0] == errors[1]) else []
-
-
-def _same_frame(one: Frame, other: Frame) -> bool:
-    return one[0] == other[0] or one[1] == other[1]
-
-
-def _only_injected(text: str) -> bool:
-    position = 0
-    while tag := _INJECTED.match(text, position):
-        closing = f"</{tag[1]}>"
-        end = text.find(closing, tag.end())
-        if end < 0:
-            return False
-        position = end + len(closing)
-    return position > 0 and not text[position:].strip()

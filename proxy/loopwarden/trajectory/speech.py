@@ -7,10 +7,14 @@ from xxhash import xxh3_64_intdigest
 
 from loopwarden.trajectory.entries import Speech
 from loopwarden.trajectory.noise import mask
+from loopwarden.trajectory.outline import figures_in
 from loopwarden.trajectory.text import encode
 
 READ_FOR_CHANTS = 8_000
 """A chant runs on to the end of its reply, so the end is enough."""
+
+BRIEF = 240
+"""A reply of up to this many bytes is a remark, and no piece of work."""
 
 OPENING = 120
 FEWEST_CHANTS = 8
@@ -27,7 +31,9 @@ def read_speech(text: str) -> Speech:
     chants = _chants(text[-READ_FOR_CHANTS:].rstrip())
     unfinished = len(words) >= SHORTEST_CUT_OFF and text.rstrip()[-1] not in _ENDINGS
     opening = xxh3_64_intdigest(words[:OPENING])
-    return Speech(xxh3_64_intdigest(mask(words)), opening, chants, unfinished)
+    brief = len(words) <= BRIEF
+    figures = figures_in(words) if brief else 0
+    return Speech(xxh3_64_intdigest(mask(words)), opening, chants, unfinished, brief, figures)
 
 
 def _chants(text: str) -> int:

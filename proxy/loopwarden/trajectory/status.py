@@ -3,7 +3,13 @@
 import re
 from enum import StrEnum
 
+from loopwarden.trajectory.calls import Arguments
+from loopwarden.trajectory.wrappers import unwrap
+
 EDGE = 500
+BLOCKED_S = 3
+"""A call that took this long, and printed nothing, was waiting for something to print."""
+
 _REACH = 56
 
 
@@ -25,7 +31,7 @@ _BUSY = frozenset(
 )
 _CUES = _BUSY | frozenset(
     b"false yet ready again back wait still eta status state phase exited finished "
-    b"completed bearbeitung cours curso proceso andamento corso".split()
+    b"completed timed timeout bearbeitung cours curso proceso andamento corso".split()
 )
 _WORD_BREAKS = bytes(byte if 97 <= byte <= 122 else 32 for byte in range(256))
 
@@ -41,6 +47,7 @@ _WAITING = re.compile(
     rf"|(?:(?:status|state|phase)\W{{1,8}}|\bstill (?:being )?){_GOING_ON}|\bstill being\b"
     r"|\beta\W{1,4}\d|\b(?:poll|come|check|ask) (?:back|again)\b|\bnot ready\b|\bawaiting\b"
     r"|\b(?:nothing|no \w{1,20}(?: \w{1,20})?) yet\b|n't (?:finished|completed|started) yet"
+    r"|\btimed_?out\W{1,4}true|status\W{1,4}time(?:d.?)?out"
     r"|in bearbeitung|\ben (?:cours|curso|proceso)\b|em andamento|\bin corso"
 )
 _WAITING_IN_OTHER_SCRIPTS = re.compile(
@@ -54,23 +61,90 @@ _ENDED = re.compile(
 )
 _FIELD_SAYS_BUSY = re.compile(rf"(?:status|state|phase)\W{{1,8}}{_BUSY_WORD}")
 
+_ROW_BREAK = re.compile(r"\n|\}, ?\{")
+_HAS_ENDED = re.compile(r"(?i)\b(?:exited|completed|finished|succeeded|failed|cancell?ed)\b")
+
 _LONGEST_STUB = 200
 _STUB_CUES = frozenset(
     b"omitted elided cleared pruned compacted masked removed dropped truncated hidden "
     b"archived redacted evicted trimmed snipped collapsed stripped discarded offloaded "
-    b"summarized summarised".split()
+    b"summarized summarised superseded".split()
 )
 _STUB_SUBJECT = re.compile(
     r"\b(?:output|result|observation|content|context|response|lines|characters|tokens)s?\b"
 )
 _STUB_FORM = re.compile(r"(?:[\w ]{0,40}: ?)?[\[(<.…][^\n]*|(?:old|previous|earlier) [^\n]*")
+_IN_BRACKETS = re.compile(r"[\[<][^\n\[\]<>{}\"]*[\]>]")
+_SAYS_NOTHING_CAME = re.compile(r"\b(?:no|empty|without|exit|0)\b")
+
+_CODE_LINE = re.compile(
+    r"(?m)(?:[;{]|\):)[ \t]*$| :?= |=>|^\W*\d*\s*(?://|/?\*|def |func |import )"
+)
+_LONGEST_REPORT = 600
+_SHORTEST_NAME = 2
+_STARTED = re.compile(rb"(?i)\b(?:started|launched|spawned|background)\b")
+_HANDLE = re.compile(
+    rb"(?i)(?:\b|_)(?:session|cell|job|task|shell|process|handle|id)(?:[ _]?id)?"
+    rb"""(?:["']?[:=] ?["']?| #?)(\w[\w-]*+)"""
+)
 
 
-def status_of(text: str) -> Status:
-    edges = (text if len(text) <= 2 * EDGE else f"{text[:EDGE]}\n{text[-EDGE:]}").lower()
+def status_of(text: str, arguments: Arguments) -> Status:
+    """A shell's wrapper says "completed" of the command, and not of the work that it looks at."""
+    wrapped = unwrap(text)
+    outer = _said_in(wrapped.wrapper) if wrapped.wrapper else Status.SILENT
+    if outer is Status.WAITING or (not wrapped.output and wrapped.seconds >= BLOCKED_S):
+        return Status.WAITING
+    inner = _said_in(wrapped.output)
+    if inner in (Status.WAITING, Status.ENDED):
+        if _is_source(wrapped.output):
+            inner = Status.SILENT
+        elif own := _status_of_own_row(wrapped.output, arguments):
+            inner = own
+    return outer if inner is Status.SILENT and not arguments.command else inner
+
+
+def handles_in(text: bytes, status: Status, arguments: Arguments) -> list[bytes]:
+    """The names that a result gives to work which it has started, and which the call lacked."""
+    if len(text) > _LONGEST_REPORT or not (status is Status.WAITING or _STARTED.search(text)):
+        return []
+    made_up = (name for name in _HANDLE.findall(text) if not name.isalpha())
+    return [name for name in made_up if name.decode() not in arguments.canonical]
+
+
+def _is_source(text: str) -> bool:
+    """A file's text is no status, whatever words it has."""
+    edges = _edges(text)
+    if edges.startswith(("{", "[")):
+        return False
+    return 4 * len(_CODE_LINE.findall(edges)) > max(4, edges.count("\n"))
+
+
+def _status_of_own_row(text: str, arguments: Arguments) -> Status | None:
+    """In a list of jobs, what is said of the one that the call names."""
+    rows = _ROW_BREAK.split(_edges(text))
+    names = [
+        v for v in arguments.fields.values() if isinstance(v, str) and len(v) >= _SHORTEST_NAME
+    ]
+    own = [row for row in rows if any(name in row for name in names)]
+    if len(own) != 1 or len(rows) < 2:
+        return None
+    return (
+        Status.ENDED
+        if _HAS_ENDED.search(own[0]) and _said_in(own[0]) is not Status.WAITING
+        else None
+    )
+
+
+def _edges(text: str) -> str:
+    return text if len(text) <= 2 * EDGE else f"{text[:EDGE]}\n{text[-EDGE:]}"
+
+
+def _said_in(text: str) -> Status:
+    edges = _edges(text).lower()
     # Looking words up in a set is many times cheaper than the patterns, which few texts need.
     words = edges.encode("ascii", "replace").translate(_WORD_BREAKS).split()
-    if len(text) <= _LONGEST_STUB and not _STUB_CUES.isdisjoint(words) and _is_stub(edges, words):
+    if len(text) <= _LONGEST_STUB and _is_stub(edges, words):
         return Status.STUB
     if not edges.isascii() and _WAITING_IN_OTHER_SCRIPTS.search(edges):
         return Status.WAITING
@@ -98,6 +172,10 @@ def _is_in(pattern: re.Pattern[str], text: str, spans: list[tuple[int, int]]) ->
 
 
 def _is_stub(text: str, words: list[bytes]) -> bool:
+    """A stub speaks of the result, in brackets or with a word for its removal."""
+    if _STUB_CUES.isdisjoint(words):
+        is_a_note = _IN_BRACKETS.fullmatch(text) and _STUB_SUBJECT.search(text)
+        return bool(is_a_note) and not _SAYS_NOTHING_CAME.search(text)
     is_terse = len(words) <= 2
     return bool(_STUB_FORM.fullmatch(text) and (is_terse or _STUB_SUBJECT.search(text))) or (
         is_terse and bool(_STUB_SUBJECT.match(text))

@@ -20,6 +20,8 @@ class Novelty(Enum):
     """A new call whose result holds only lines that had been seen."""
     REWORDED = auto()
     """An earlier call in other words, with a result that had been seen."""
+    SAME_PAGE = auto()
+    """A new address, and a page that several others have given."""
     SAME_ERROR = auto()
     """A new call, and an error that had been seen."""
     REPEAT = auto()
@@ -32,6 +34,11 @@ class Novelty(Enum):
     """The policy says not to count it."""
 
 
+STALE = frozenset(
+    [Novelty.REREAD, Novelty.REWORDED, Novelty.SAME_PAGE, Novelty.SAME_ERROR, Novelty.REPEAT]
+)
+
+
 class Seen(Struct, frozen=True, gc=False):
     attempt: Attempt
     novelty: Novelty
@@ -41,6 +48,8 @@ class Seen(Struct, frozen=True, gc=False):
     """How many steps ago that last happened or, for a new call, the result last came."""
     copies: int = 1
     """How often this step has it."""
+    doubtful: bool = False
+    """It looks stale, but could be a wait or progress."""
 
     @property
     def failure(self) -> Failure | None:
@@ -60,3 +69,7 @@ class Step(Struct, frozen=True, gc=False):
     """The framework says that the reply ran into the output limit."""
     attempts: tuple[Attempt, ...] = ()
     """Every call that it made, copies included."""
+    reworded: bool = False
+    """Its reply tells a machine nothing new, though in new words."""
+    doubtful: bool = False
+    """It may not be stale at all, so it can draw a nudge and never a halt."""

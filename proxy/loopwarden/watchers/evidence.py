@@ -16,19 +16,21 @@ _REMEDIES = {
     Cause.ARGUMENTS: "The arguments are rejected: check them against the tool and change them.",
     Cause.NOT_FOUND: "What you ask for is not there: look at what exists before you try again.",
     Cause.ALREADY: "That has been done already: go on to what comes next.",
-    Cause.CUT_OFF: "The output limit cuts you off: do the work in smaller pieces.",
+    Cause.CUT_OFF: "The output limit cuts you off: send less at once, in smaller pieces.",
     Cause.OTHER: "Read the error and deal with its cause before you try again.",
 }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence(ABC):
-    """`failure` is the last error, where there was one. It alone holds a tool's words."""
+    """`failure` is the last error, where there was one. Only `quotation` gives a tool's words."""
 
     is_momentary: ClassVar[bool] = False
     """It marks a moment, and so is news each time, where a stall is news only as it begins."""
     is_warning: ClassVar[bool] = False
     """It is a nudge, whatever its watcher's action."""
+    is_doubtful: ClassVar[bool] = False
+    """The run may be doing well. It draws the first nudge, and never escalates."""
     is_untrusted: ClassVar[bool] = False
     """Its words may come from a tool, by way of a model. They never get a developer's authority."""
 
@@ -46,10 +48,14 @@ class Evidence(ABC):
         """The whole nudge, where the policy's wording for a stall would not fit."""
         return ""
 
+    def quotation(self) -> str:
+        """The words from the run itself that bear it out."""
+        headline = self.failure.headline if self.failure else ""
+        return f'last error: "{headline}"' if headline else ""
+
     def sentence(self, *, quote: bool = True) -> str:
-        quoted = self.failure.headline if quote and self.failure else ""
-        error = f' (last error: "{quoted}")' if quoted else ""
-        return f"{self.observation()}{error}"[: LONGEST_SENTENCE - 1] + "."
+        quoted = f" ({words})" if quote and (words := self.quotation()) else ""
+        return f"{self.observation()}{quoted}"[: LONGEST_SENTENCE - 1] + "."
 
     def advice(self) -> str:
         return _REMEDIES[self.failure.cause] if self.failure else self.remedy()

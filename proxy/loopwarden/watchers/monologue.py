@@ -14,7 +14,7 @@ class MonologueSettings(WatcherSettings, frozen=True):
         default=3,
         ge=1,
         description="Empty or repeated replies, with no progress between, that make a finding. "
-        "One that chants is a finding at once.",
+        "One that chants is a finding at once, and reworded ones take twice as many.",
     )
 
 
@@ -56,20 +56,31 @@ class CutOff(Silent):
         return "Do not start again: do the work in smaller pieces."
 
 
+@dataclass(frozen=True, slots=True)
+class Talking(Restating):
+    def observation(self) -> str:
+        return f"{self.times} short replies to automatic prompts took no action"
+
+
 class Monologue(Watcher[MonologueSettings]):
     Settings = MonologueSettings
 
     def __init__(self, settings: MonologueSettings) -> None:
         super().__init__(settings)
         self._times = 0
+        self._reworded = 0
 
     def see(self, step: Step) -> Evidence | None:
         speech = step.speech
         if step.progressed:
             self._times = 1 if speech else 0
+            self._reworded = 0
             return None
         if speech is None:
             return None
+        if step.reworded:
+            self._reworded += 1
+            return Talking(self._reworded) if self._reworded >= 2 * self.settings.times else None
         self._times += 1
         if speech.chants:
             return Chanting(speech.chants)

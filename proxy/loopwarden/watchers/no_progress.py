@@ -4,22 +4,27 @@ A score rises with each stale round and decays with each fresh one, so that neit
 length nor an idle command between its laps hides it.
 """
 
-import re
 from collections import deque
 from dataclasses import dataclass
 
 from pydantic import Field
 
-from loopwarden.trajectory.entries import Attempt
-from loopwarden.trajectory.steps import Novelty, Seen, Step
-from loopwarden.trajectory.turn import ACKNOWLEDGEMENT, PASSING
+from loopwarden.trajectory.entries import Attempt, Failure
+from loopwarden.trajectory.failures import PASSING
+from loopwarden.trajectory.knowledge import ACKNOWLEDGEMENT
+from loopwarden.trajectory.steps import STALE, Novelty, Seen, Step
 from loopwarden.watchers.base import Watcher, WatcherSettings
 from loopwarden.watchers.evidence import Evidence, named
 
 KEPT = {Novelty.MOVED: 0.3, Novelty.NEW: 0.6, Novelty.SLIGHT: 0.9}
 """The share of the score that outlasts a fresh round."""
 
-ADDED = {Novelty.REREAD: 0.5, Novelty.REWORDED: 1.0, Novelty.SAME_ERROR: 1.0}
+ADDED = {
+    Novelty.REREAD: 0.5,
+    Novelty.REWORDED: 1.0,
+    Novelty.SAME_PAGE: 0.75,
+    Novelty.SAME_ERROR: 1.0,
+}
 """What a stale round adds. An exact repeat adds 1, or one of the two below."""
 
 SECOND_LOOK = 0.25
@@ -31,7 +36,10 @@ FAILED_AGAIN = 1.75
 CLOSE = 2
 """A repeat within this many steps is no second look."""
 
-_EDITING_TOOL = re.compile(r"(?i)edit|write|replace|patch|(?:\b|_)(?:set|update)_")
+WINDOW = 4
+"""A drift is looked for in this many times as many rounds as make a finding."""
+
+_WIDEST = 10_000
 _REMEMBERED = 12
 _SETTLED = 0.5  # Below this score, the rounds so far are no longer cited as evidence.
 
@@ -90,12 +98,31 @@ class SameHits(Idle):
 
 
 @dataclass(frozen=True, slots=True)
+class SamePage(Idle):
+    def observation(self) -> str:
+        return f"{named(self.tool)} got one page from many addresses, in {self.rounds} rounds"
+
+    def remedy(self) -> str:
+        return "The site is not serving its content: another address will not change that."
+
+
+@dataclass(frozen=True, slots=True)
 class Rereading(Idle):
     def observation(self) -> str:
         return f"{named(self.tool)} returned what had already been read, in {self.rounds} rounds"
 
     def remedy(self) -> str:
         return "You have this content already: act on it."
+
+
+@dataclass(frozen=True, slots=True)
+class MostlyIdle(Idle):
+    is_doubtful = True
+
+    among: int
+
+    def observation(self) -> str:
+        return f"{self.rounds} of the last {self.among} rounds brought nothing new"
 
 
 class NoProgress(Watcher[NoProgressSettings]):
@@ -107,8 +134,26 @@ class NoProgress(Watcher[NoProgressSettings]):
         self._rounds = 0
         self._stale: deque[Seen] = deque(maxlen=_REMEMBERED)
         self._recent: deque[Seen] = deque(maxlen=_REMEMBERED)
+        self._was_idle: deque[bool] = deque(maxlen=round(min(WINDOW * settings.rounds, _WIDEST)))
 
     def see(self, step: Step) -> Evidence | None:
+        stall, drift = self._stall(step), self._drift(step)
+        return stall or drift
+
+    def _drift(self, step: Step) -> Evidence | None:
+        """A run that learns something now and then, and spends half of its rounds on nothing."""
+        if any(seen.novelty is Novelty.MOVED for seen in step.seen):
+            self._was_idle.clear()
+        if not step.seen:
+            return None
+        is_idle = all(map(_is_wasted, step.seen))
+        self._was_idle.append(is_idle)
+        if not is_idle or 2 * sum(self._was_idle) < WINDOW * self.settings.rounds:
+            return None
+        tool, failure = step.seen[0].attempt.tool, self._recurring_failure()
+        return MostlyIdle(tool, sum(self._was_idle), len(self._was_idle), failure=failure)
+
+    def _stall(self, step: Step) -> Evidence | None:
         self._recent.extend(step.seen)
         stale = self._idle_plainly(step) if self.settings.plain else self._idle(step)
         if stale is None:
@@ -145,6 +190,8 @@ class NoProgress(Watcher[NoProgressSettings]):
         tool = last.attempt.tool
         if last.novelty is Novelty.REWORDED:
             kind = SameHits
+        elif last.novelty is Novelty.SAME_PAGE:
+            kind = SamePage
         elif last.times > 1 and (edit := self._remade_edit()):
             kind, tool = Undoing, edit.tool
         elif last.novelty is Novelty.REREAD:
@@ -152,7 +199,11 @@ class NoProgress(Watcher[NoProgressSettings]):
         elif last.novelty is Novelty.REPEAT and len(attempts) > 1:
             reads = len({a.tool for a in attempts}) == 1 and len(attempts) > CLOSE and tool
             kind = Rereading if reads and not last.failure else Cycling
-        return kind(tool, self._rounds, failure=last.failure)
+        return kind(tool, self._rounds, failure=last.failure or self._recurring_failure())
+
+    def _recurring_failure(self) -> Failure | None:
+        """An error that keeps coming back is the likely cause of what is done in between."""
+        return next((seen.failure for seen in reversed(self._stale) if seen.failure), None)
 
     def _remade_edit(self) -> Attempt | None:
         worked = [seen.attempt for seen in self._recent if not seen.failure]
@@ -166,9 +217,14 @@ def _undoes(one: Attempt, other: Attempt) -> bool:
         return False
     is_swapped = bool(one.words) and one.words == other.words
     is_acknowledged_alike = one.result.fingerprint == other.result.fingerprint
-    if _EDITING_TOOL.search(one.tool):
+    if one.writes and other.writes:
         return is_swapped or is_acknowledged_alike
     return is_swapped and is_acknowledged_alike and one.result.size <= ACKNOWLEDGEMENT
+
+
+def _is_wasted(seen: Seen) -> bool:
+    is_a_second_look = seen.times == 2 and not seen.failure
+    return seen.novelty in STALE and not is_a_second_look
 
 
 def _staleness(seen: Seen) -> float:

@@ -7,9 +7,9 @@ from typing import Literal
 from pydantic import Field
 
 from loopwarden.trajectory.entries import Attempt
+from loopwarden.trajectory.failures import PASSING
 from loopwarden.trajectory.status import Status
 from loopwarden.trajectory.steps import Novelty, Seen, Step
-from loopwarden.trajectory.turn import PASSING
 from loopwarden.watchers.base import Watcher, WatcherSettings
 from loopwarden.watchers.evidence import Evidence, named
 

@@ -15,6 +15,7 @@ from loopwarden.watchers.no_progress import NoProgress
 from loopwarden.watchers.repeat import Repeat
 from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
 from loopwarden.watchers.sub_agents import SUB_AGENTS, SubAgentSettings
+from loopwarden.watchers.waiting import Waiting
 
 WATCHERS: dict[str, type[Watcher[Any]]] = {
     "repeat": Repeat,
@@ -23,6 +24,7 @@ WATCHERS: dict[str, type[Watcher[Any]]] = {
     "monologue": Monologue,
     "no_progress": NoProgress,
     "failed_rounds": FailedRounds,
+    "waiting": Waiting,
     "budget": Budget,
     "check_in": CheckIn,
 }
