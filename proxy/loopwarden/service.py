@@ -23,8 +23,8 @@ from loopwarden.console import app, probes
 from loopwarden.console.api.opinions import OpinionRoutes
 from loopwarden.console.tokens import new_token
 from loopwarden.gateway.pipeline import Gateway
-from loopwarden.gateway.prices import load_price_list
-from loopwarden.gateway.upstream import LARGEST_HEADER
+from loopwarden.gateway.recording.prices import load_price_list
+from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.sqlite import SqliteStore
 from loopwarden.ledger.store import Store

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from loopwarden.gateway import outlet
+from loopwarden.gateway.reply import writer as outlet
 from tests.support import chat
 from tests.support.proxy import PATIENCE_S
 from tests.support.scripts import PREFIX, Move, call, thoughtful

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from loopwarden.gateway import outlet
+from loopwarden.gateway.reply import writer as outlet
 from tests.support import chat
 from tests.support.agent import API_ERRORS, FORBIDDEN
 from tests.support.operator import policy

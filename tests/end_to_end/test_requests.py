@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from loopwarden.gateway import intake
+from loopwarden.gateway.inbound import body as intake
 from tests.support import chat
 from tests.support.proxy import eventually
 

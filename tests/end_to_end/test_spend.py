@@ -4,7 +4,7 @@ import genai_prices
 import pytest
 from aiohttp import web
 
-from loopwarden.gateway.prices import Prices
+from loopwarden.gateway.recording.prices import Prices
 from loopwarden.trajectory.usage import Usage
 from tests.support import chat, messages, responses
 from tests.support.proxy import eventually, listed

@@ -7,7 +7,7 @@ import ssl
 import pytest
 import trustme
 
-from loopwarden.gateway import connections
+from loopwarden.gateway.upstream import connections
 from tests.support import chat, scripts
 from tests.support.proxy import KEY, eventually
 from tests.support.upstream import serving

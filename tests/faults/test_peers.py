@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from loopwarden import service
-from loopwarden.gateway import intake
+from loopwarden.gateway.inbound import body as intake
 from tests.support import chat, histories
 from tests.support.operator import policy
 from tests.support.proxy import KEY, PATIENCE_S, eventually

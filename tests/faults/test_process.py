@@ -16,8 +16,8 @@ import psutil
 import pytest
 from yarl import URL
 
-from loopwarden.gateway.intake import LARGEST_BODY, MOST_OPEN_REQUESTS
-from loopwarden.gateway.upstream import LARGEST_HEADER
+from loopwarden.gateway.inbound.body import LARGEST_BODY, MOST_OPEN_REQUESTS
+from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from tests.cli.commands import serving
 from tests.support import chat
 from tests.support.operator import policy

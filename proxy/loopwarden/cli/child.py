@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loopwarden.config.loading import Overrides
-from loopwarden.gateway.journal import Notice
+from loopwarden.gateway.recording.journal import Notice
 from loopwarden.service import Options, running
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.text import excerpt, printable

@@ -4,17 +4,17 @@ from aiohttp import web
 
 from loopwarden.dialects.bodies import as_object
 from loopwarden.dialects.metering import Edges, length_of, said_length
-from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.journal import Journal
-from loopwarden.gateway.outlet import Outlet
-from loopwarden.gateway.placing import Placer
-from loopwarden.gateway.proposals import HoldBack, Proposal, receive
-from loopwarden.gateway.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.recording.journal import Journal
+from loopwarden.gateway.recording.spend import Accountant
 from loopwarden.gateway.repairs import Repairs
-from loopwarden.gateway.retries import send_patiently
-from loopwarden.gateway.summaries import Summaries
-from loopwarden.gateway.upstream import Answer
+from loopwarden.gateway.reply.buffered import HoldBack, Proposal, receive
+from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.reply.writer import Outlet
+from loopwarden.gateway.runs.locate import Placer
+from loopwarden.gateway.runs.summaries import Summaries
+from loopwarden.gateway.upstream.client import Answer
+from loopwarden.gateway.upstream.retries import send_patiently
 
 
 class Asker:

@@ -9,9 +9,9 @@ from loopwarden.dialects.editing import pack_items
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.outlet import Outlet
-from loopwarden.gateway.proposals import HoldBack, Proposal
 from loopwarden.gateway.repairs import Repairs
+from loopwarden.gateway.reply.buffered import HoldBack, Proposal
+from loopwarden.gateway.reply.writer import Outlet
 from loopwarden.supervision.records import RepairKind
 from loopwarden.trajectory.edits import Veto
 

@@ -8,7 +8,7 @@ from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Json, dump, model_of, parse_exactly
 from loopwarden.dialects.editing import Placed, apply_edits
 from loopwarden.dialects.metering import text_size
-from loopwarden.gateway.callers import Caller
+from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.tracking import Position
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import PERSON, Link

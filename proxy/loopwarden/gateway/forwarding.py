@@ -5,15 +5,15 @@ from aiohttp import web
 from loopwarden.dialects.bodies import Unreadable, as_object, as_text
 from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamRefused, UpstreamUnreachable
 from loopwarden.gateway.asking import Asker
-from loopwarden.gateway.chaining import Chaining
 from loopwarden.gateway.cut_offs import CutOffs
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.guard import Guard
 from loopwarden.gateway.halts import Halter
-from loopwarden.gateway.outlet import Outlet, error_reply
 from loopwarden.gateway.pauses import Pauses
-from loopwarden.gateway.proposals import HoldBack, Proposal, deliver
-from loopwarden.gateway.relay import break_off
+from loopwarden.gateway.reply.buffered import HoldBack, Proposal, deliver
+from loopwarden.gateway.reply.relay import break_off
+from loopwarden.gateway.reply.writer import Outlet, error_reply
+from loopwarden.gateway.runs.provider_history import Chaining
 from loopwarden.supervision.steering import holds_at
 from loopwarden.trajectory.text import excerpt
 from loopwarden.watchers.base import Action

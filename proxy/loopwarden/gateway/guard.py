@@ -9,11 +9,11 @@ from loopwarden.dialects.sizes import MOST_CALLS
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.hooks import Hooks, Objection
-from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
-from loopwarden.gateway.outlet import Outlet
 from loopwarden.gateway.pauses import Pauses
-from loopwarden.gateway.proposals import Proposal
+from loopwarden.gateway.recording.journal import Journal
+from loopwarden.gateway.reply.buffered import Proposal
+from loopwarden.gateway.reply.writer import Outlet
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.vetoes import Insisted, vet
 from loopwarden.supervision.wording import render

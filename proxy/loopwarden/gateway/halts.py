@@ -8,12 +8,12 @@ from loopwarden.dialects.bodies import as_text, dump
 from loopwarden.dialects.errors import Halted, UpstreamUnreachable
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.asking import Asker
-from loopwarden.gateway.chaining import Chaining
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.guard import NOT_RUN
-from loopwarden.gateway.outlet import Outlet, saying
-from loopwarden.gateway.proposals import HoldBack
-from loopwarden.gateway.summaries import Summaries
+from loopwarden.gateway.reply.buffered import HoldBack
+from loopwarden.gateway.reply.writer import Outlet, saying
+from loopwarden.gateway.runs.provider_history import Chaining
+from loopwarden.gateway.runs.summaries import Summaries
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import halting
 from loopwarden.supervision.halting import Form

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from loopwarden.dialects.errors import Overloaded
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.journal import Journal
-from loopwarden.gateway.outlet import Outlet
+from loopwarden.gateway.recording.journal import Journal
+from loopwarden.gateway.reply.writer import Outlet
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError

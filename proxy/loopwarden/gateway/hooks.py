@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from loopwarden.dialects.bodies import dump, parse, parse_exactly
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.journal import Journal
-from loopwarden.gateway.proposals import Proposal
+from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.repairs import Repairs
+from loopwarden.gateway.reply.buffered import Proposal
 from loopwarden.supervision.hooking import Amendment, arguments_in, put_to_hooks
 from loopwarden.supervision.records import RepairKind
 from loopwarden.supervision.verdict import Finding

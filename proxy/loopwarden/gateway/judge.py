@@ -10,7 +10,7 @@ from loopwarden.dialects.sizes import SLICE_ENTRIES
 from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.holds import Holder
-from loopwarden.gateway.journal import Journal
+from loopwarden.gateway.recording.journal import Journal
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import laps, steering
 from loopwarden.supervision.adjustments import adjusted

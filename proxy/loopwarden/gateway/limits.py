@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.recording.spend import Accountant
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import day_account
 from loopwarden.supervision import spending, steering

@@ -11,10 +11,10 @@ from loopwarden.gateway.asking import Asker
 from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.holds import Holder
-from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
-from loopwarden.gateway.outlet import Outlet
-from loopwarden.gateway.proposals import HoldBack, Proposal, restored
+from loopwarden.gateway.recording.journal import Journal
+from loopwarden.gateway.reply.buffered import HoldBack, Proposal, restored
+from loopwarden.gateway.reply.writer import Outlet
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import holding, steering
 from loopwarden.supervision.records import Decision, Hold, HoldKind, Outcome, Preview

@@ -12,14 +12,14 @@ from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Unreadable
 from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamUnreachable
 from loopwarden.dialects.routes import Endpoint
-from loopwarden.gateway.callers import Caller, Directory
-from loopwarden.gateway.intake import Intake
-from loopwarden.gateway.outlet import error_reply
-from loopwarden.gateway.passing import Passer, pass_through
-from loopwarden.gateway.prices import Prices
-from loopwarden.gateway.series import declare
+from loopwarden.gateway.actions.passthrough import Passer, pass_through
+from loopwarden.gateway.inbound.auth import Caller, Directory
+from loopwarden.gateway.inbound.body import Intake
+from loopwarden.gateway.recording.labels import declare
+from loopwarden.gateway.recording.prices import Prices
+from loopwarden.gateway.reply.writer import error_reply
 from loopwarden.gateway.stages import Stages
-from loopwarden.gateway.upstream import Upstreams
+from loopwarden.gateway.upstream.client import Upstreams
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.tracking import note_reply_ended
 from loopwarden.telemetry.logs import Lapses, origin

@@ -1,8 +1,6 @@
 """The parts that a supervised request meets, put together. They outlive a reload."""
 
-from loopwarden.gateway.accounts import Accountant
 from loopwarden.gateway.asking import Asker
-from loopwarden.gateway.chaining import Chaining
 from loopwarden.gateway.cut_offs import CutOffs
 from loopwarden.gateway.editor import Editor
 from loopwarden.gateway.forwarding import Forwarder
@@ -10,15 +8,17 @@ from loopwarden.gateway.guard import Guard
 from loopwarden.gateway.halts import Halter
 from loopwarden.gateway.holds import Holder
 from loopwarden.gateway.hooks import Hooks
-from loopwarden.gateway.journal import Journal
 from loopwarden.gateway.judge import Judge
 from loopwarden.gateway.limits import LimitAdviser
-from loopwarden.gateway.lineage import Lineage
 from loopwarden.gateway.pauses import Pauses
-from loopwarden.gateway.placing import Placer
+from loopwarden.gateway.recording.journal import Journal
+from loopwarden.gateway.recording.spend import Accountant
 from loopwarden.gateway.repairs import Repairs
 from loopwarden.gateway.reviews import Reviews
-from loopwarden.gateway.summaries import Summaries
+from loopwarden.gateway.runs.locate import Placer
+from loopwarden.gateway.runs.parents import Lineage
+from loopwarden.gateway.runs.provider_history import Chaining
+from loopwarden.gateway.runs.summaries import Summaries
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer.consulting import Reviewer

@@ -9,7 +9,7 @@ import aiohttp
 
 from loopwarden.config.settings import Settings
 from loopwarden.config.webhooks import WebhookSettings
-from loopwarden.gateway.journal import Notice
+from loopwarden.gateway.recording.journal import Notice
 from loopwarden.telemetry.logs import log
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.webhooks import payloads

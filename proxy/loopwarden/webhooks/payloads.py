@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from urllib.parse import quote
 
 from loopwarden.config.webhooks import Event
-from loopwarden.gateway.journal import Notice
+from loopwarden.gateway.recording.journal import Notice
 from loopwarden.trajectory.text import excerpt
 from loopwarden.watchers.base import Action
 

@@ -10,10 +10,10 @@ from loopwarden.dialects.bodies import Json, Unreadable, as_object, dump, parse,
 from loopwarden.dialects.errors import UpstreamUnreachable
 from loopwarden.dialects.events import Event, EventParser
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.headers import end_to_end
-from loopwarden.gateway.outlet import Outlet, with_usage
-from loopwarden.gateway.relay import LARGEST_WHOLE_REPLY, chunks, read_whole
-from loopwarden.gateway.upstream import Answer
+from loopwarden.gateway.reply.relay import LARGEST_WHOLE_REPLY, chunks, read_whole
+from loopwarden.gateway.reply.writer import Outlet, with_usage
+from loopwarden.gateway.upstream.client import Answer
+from loopwarden.gateway.upstream.headers import end_to_end
 
 MOST_EVENTS = 500_000
 """Of a stream that is read whole. An empty one takes fifty times its size in memory."""

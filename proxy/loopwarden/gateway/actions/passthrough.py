@@ -7,10 +7,10 @@ from aiohttp import StreamReader, web
 
 from loopwarden.dialects.bodies import Unreadable, as_text, parse
 from loopwarden.dialects.errors import Unchecked, UpgradeRefused
-from loopwarden.gateway.callers import Caller
-from loopwarden.gateway.chaining import Chaining
-from loopwarden.gateway.relay import read_whole, relay, whole_reply
-from loopwarden.gateway.sockets import relay_socket
+from loopwarden.gateway.actions.websocket import relay_socket
+from loopwarden.gateway.inbound.auth import Caller
+from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.runs.provider_history import Chaining
 
 # Posts that cannot make a model propose a call. Under tool rules, no other may pass unread.
 _CALLS_NO_TOOLS = re.compile(

@@ -14,7 +14,7 @@ from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.splicing import add_usage
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.relay import break_off
+from loopwarden.gateway.reply.relay import break_off
 
 KEEP_ALIVE_S = 10.0
 SILENCE_S = 250.0

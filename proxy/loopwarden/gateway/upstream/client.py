@@ -20,8 +20,8 @@ from loopwarden.dialects.errors import (
     UpstreamTimedOut,
     UpstreamUnreachable,
 )
-from loopwarden.gateway.connections import Connector, send_over
-from loopwarden.gateway.headers import for_upstream
+from loopwarden.gateway.upstream.connections import Connector, send_over
+from loopwarden.gateway.upstream.headers import for_upstream
 from loopwarden.telemetry.logs import log
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.watchers.patterns import matcher

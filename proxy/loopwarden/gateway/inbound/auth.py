@@ -8,8 +8,8 @@ from loopwarden.config.keys import digest
 from loopwarden.config.loading import Providers
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
 from loopwarden.dialects.errors import Forbidden, KeyRefused
-from loopwarden.gateway.headers import KEY_HEADERS
-from loopwarden.gateway.upstream import Upstream, Upstreams
+from loopwarden.gateway.upstream.client import Upstream, Upstreams
+from loopwarden.gateway.upstream.headers import KEY_HEADERS
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.trajectory.text import REDACTED, SHORTEST_KEY, encode
 

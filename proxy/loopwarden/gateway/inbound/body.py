@@ -7,7 +7,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from loopwarden.dialects.errors import BadRequest, BodyTooLarge, Overloaded, UploadTimedOut
-from loopwarden.gateway.upstream import BROKEN_BODY
+from loopwarden.gateway.upstream.client import BROKEN_BODY
 
 T = TypeVar("T")
 

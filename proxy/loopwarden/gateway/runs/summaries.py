@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from loopwarden.dialects import compaction
 from loopwarden.dialects.bodies import Json, Unreadable
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.summaries import phrases_of, sketch

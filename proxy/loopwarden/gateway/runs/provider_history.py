@@ -9,8 +9,8 @@ from loopwarden.dialects.bodies import Json, as_text, dump, parse_exactly
 from loopwarden.dialects.editing import pack_items, unpack_items
 from loopwarden.dialects.errors import NotStored, Overloaded
 from loopwarden.dialects.sizes import read_link
-from loopwarden.gateway.callers import Caller
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision.records import Link

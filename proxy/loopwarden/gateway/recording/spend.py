@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from loopwarden.dialects.bodies import Json
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.prices import Prices
-from loopwarden.gateway.upstream import Answer
+from loopwarden.gateway.recording.prices import Prices
+from loopwarden.gateway.upstream.client import Answer
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.runs import previous_length
 from loopwarden.telemetry.metrics import Metrics

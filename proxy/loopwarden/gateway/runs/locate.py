@@ -12,10 +12,10 @@ from loopwarden.dialects.compaction import quotable
 from loopwarden.dialects.reader import Reader
 from loopwarden.dialects.routes import Endpoint
 from loopwarden.dialects.sizes import SLICE_MESSAGES, check_marks
-from loopwarden.gateway.callers import Caller
-from loopwarden.gateway.chaining import NOT_IN_REQUEST, Chaining
 from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.intake import paced
+from loopwarden.gateway.inbound.auth import Caller
+from loopwarden.gateway.inbound.body import paced
+from loopwarden.gateway.runs.provider_history import NOT_IN_REQUEST, Chaining
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.tracking import Arrival, track
 from loopwarden.supervision.policy import Mode

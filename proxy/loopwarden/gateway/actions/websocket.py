@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from aiohttp import ClientWebSocketResponse, WSCloseCode, WSMsgType, web
 
-from loopwarden.gateway.upstream import LARGEST_SOCKET_MESSAGE, Upstream
+from loopwarden.gateway.upstream.client import LARGEST_SOCKET_MESSAGE, Upstream
 
 Socket = web.WebSocketResponse | ClientWebSocketResponse
 

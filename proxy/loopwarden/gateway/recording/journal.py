@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from loopwarden.gateway.census import Census, Stall
 from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.recording.stuck_runs import Census, Stall
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import steering

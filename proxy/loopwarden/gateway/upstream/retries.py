@@ -8,7 +8,7 @@ from itertools import count
 from loopwarden.dialects.errors import UpstreamUnreachable
 from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.repairs import Repairs
-from loopwarden.gateway.upstream import Answer
+from loopwarden.gateway.upstream.client import Answer
 from loopwarden.supervision.records import RepairKind
 from loopwarden.supervision.repairs import asked_wait, is_transient
 

@@ -7,8 +7,8 @@ from aiohttp import web
 
 from loopwarden.dialects.errors import UpstreamUnreachable
 from loopwarden.dialects.metering import Edges
-from loopwarden.gateway.headers import end_to_end
-from loopwarden.gateway.upstream import Answer
+from loopwarden.gateway.upstream.client import Answer
+from loopwarden.gateway.upstream.headers import end_to_end
 
 LARGEST_WHOLE_REPLY = 64 << 20
 

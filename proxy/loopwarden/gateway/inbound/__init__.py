@@ -1,0 +1,1 @@
+"""What comes in: whose key it is, and its body."""
