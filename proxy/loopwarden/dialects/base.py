@@ -17,7 +17,7 @@ from loopwarden.dialects.bodies import (
 )
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
-from loopwarden.dialects.splicing import Splicer
+from loopwarden.dialects.splicing import Splicer, add_usage
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import SYNTHETIC, Call, Message, Reply
@@ -89,6 +89,9 @@ class Dialect(ABC):
     @abstractmethod
     def expects(self, body: Json) -> Expectation: ...
 
+    def is_streamed(self, body: Json) -> bool:
+        return bool(body.get("stream"))
+
     def only_compacts(self, body: Json) -> bool:
         """Whether the request asks for a summary of the history, and not for its next step."""
         return False
@@ -142,7 +145,7 @@ class Dialect(ABC):
     def limit_of(self, body: Json, reply: Json) -> int:
         """Where the request names no output limit, the server's own shows in the reply's length."""
         named = next(filter(None, (as_count(body.get(name)) for name in self.limit_fields)), 0)
-        return named or self.usage(as_object(reply.get("usage"))).output
+        return named or self.usage(self.usage_in(reply)).output
 
     def with_limit(self, body: Json, limit: int) -> Json:
         named = [name for name in self.limit_fields if body.get(name)]
@@ -183,6 +186,13 @@ class Dialect(ABC):
     def replies(self, reply: Json) -> Sequence[Reply]:
         """What the model said, for each of its choices."""
         return [_joined(self.read(items, 0, len(items))) for items in self.said(reply)]
+
+    def usage_in(self, reply: Json) -> Json:
+        return as_object(reply.get("usage"))
+
+    def with_usage(self, reply: Json, more: Json) -> Json:
+        """`reply`, with the usage of replies that the client was not given added to its own."""
+        return {**reply, "usage": add_usage(self.usage_in(reply), more)} if more else reply
 
     @abstractmethod
     def usage(self, reported: Json) -> Usage:

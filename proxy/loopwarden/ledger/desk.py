@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from loopwarden.dialects.bodies import dump
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision import holding, steering
+from loopwarden.supervision import holding, slots, steering
 from loopwarden.supervision.adjustments import adjusted, retuned
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import (
@@ -60,7 +60,7 @@ class Desk:
     async def hold(self, hold_id: str) -> tuple[OpenRun, Hold]:
         with suppress(Missing):
             opened = await self.run(holding.run_of(hold_id))
-            if isinstance(hold := opened.records.get(f"hold:{hold_id}"), Hold):
+            if hold := slots.hold(hold_id).read(opened.records):
                 return opened, hold
         raise Missing("There is no such hold.")
 
@@ -90,7 +90,7 @@ class Desk:
         if first != decision:
             if pause:
                 withdrawn = Applied(hold.at, hold.step, sent=False)
-                await self._ledger.record(opened, f"applied:{pause.id}", withdrawn)
+                await self._ledger.record(opened, slots.applied(pause.id), withdrawn)
             who = f"by {first.by}" if first.by else first.message.rstrip(".") or "it timed out"
             raise Conflict(f"This hold is already decided: {first.outcome} ({who}).")
         if not hold.waits and outcome is not Outcome.CONTINUE:
@@ -122,7 +122,7 @@ class Desk:
         earlier = steering.by_time(opened.records, Adjustment)
         result = adjusted(policy, [*earlier, change])
         change = replace(change, watchers=retuned(adjusted(policy, earlier), result))
-        await self._ledger.record(opened, f"adjustment:{secrets.token_hex(6)}", change)
+        await self._ledger.record(opened, slots.adjustment(secrets.token_hex(6)), change)
         return result
 
     async def edit_result(self, hold_id: str, call: int, text: str) -> None:
@@ -132,7 +132,7 @@ class Desk:
             raise Missing("This hold shows no such result.")
         number = len(steering.rewrites(opened.records, hold))
         rewrite = Rewrite(hold.anchor, call, storable(text, ""))
-        slot = f"rewrite:{hold.anchor.link:x}:{number:04}"
+        slot = slots.rewrite(hold.anchor, number)
         if await self._ledger.record(opened, slot, rewrite) != rewrite:
             raise Conflict("Someone else has just edited this result.")
 
@@ -142,12 +142,11 @@ class Desk:
         With `retry`, a preview that has failed is asked for again.
         """
         opened, hold = await self._paused(hold_id)
-        last = opened.records.get(steering.preview_slot(opened.records, hold))
-        has_failed = isinstance(last, Preview) and bool(last.error)
+        last = steering.preview_slot(opened.records, hold).read(opened.records)
+        has_failed = last is not None and bool(last.error)
         slot = steering.preview_slot(opened.records, hold, again=retry and has_failed)
-        await self._ledger.record(opened, f"asked:{slot}", PreviewAsked(by))
-        preview = opened.records.get(slot)
-        return preview if isinstance(preview, Preview) else None
+        await self._ledger.record(opened, slots.preview_asked(slot), PreviewAsked(by))
+        return slot.read(opened.records)
 
     async def _paused(self, hold_id: str) -> tuple[OpenRun, Hold]:
         opened, hold = await self.hold(hold_id)
@@ -173,4 +172,4 @@ class Desk:
         run, name = opened.run, secrets.token_hex(6)
         between_turns = run.state in (State.ANSWERED, State.HALTED)
         command = Command(name, run.length, time.time(), order, by, message, between_turns)
-        return await self._ledger.record(opened, f"command:{name}", command)
+        return await self._ledger.record(opened, slots.command(name), command)

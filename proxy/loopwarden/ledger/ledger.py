@@ -13,6 +13,7 @@ from loopwarden.ledger.backlog import Backlog
 from loopwarden.ledger.balances import Balances
 from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
 from loopwarden.ledger.store import Store, StoreError, UnknownFormat
+from loopwarden.supervision import slots
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Filed, Probe
 from loopwarden.telemetry.logs import Lapses, log, origin
@@ -149,7 +150,7 @@ class Ledger:
 
     async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
         """Returns the first decision, which is the one that counts."""
-        first = await self.record(opened, f"decision:{hold.id}", decision)
+        first = await self.record(opened, slots.decision(hold.id), decision)
         if first is decision:
             by = "person" if decision.by else "timeout"
             self._metrics.decisions[opened.run.key, decision.outcome, by].inc()

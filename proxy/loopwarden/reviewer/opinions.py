@@ -12,8 +12,10 @@ from loopwarden.reviewer import questions
 from loopwarden.reviewer.consulting import Reviewer, words
 from loopwarden.reviewer.dossier import Dossier
 from loopwarden.reviewer.gathering import gather, stored_texts
+from loopwarden.supervision import slots
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import Opinion
+from loopwarden.supervision.slots import Slot
 from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
 
 MOST_POINTS = 10
@@ -49,7 +51,7 @@ class Opinions:
             text = words(said.explanation, dossier)
             return Opinion("why", step, time.time(), by, settings.model or "", text)
 
-        return await self._once(opened, f"opinion:why:{step}", step, ask)
+        return await self._once(opened, slots.explanation(step), step, ask)
 
     async def review(self, run_id: str, by: str) -> Opinion:
         """A run that has gone on since its review can have another."""
@@ -69,18 +71,18 @@ class Opinions:
                 lessons=tuple(words(one, dossier) for one in said.lessons[:MOST_POINTS]),
             )
 
-        return await self._once(opened, f"opinion:review:{run.length}:{run.state}", run.steps, ask)
+        return await self._once(opened, slots.appraisal(run.length, run.state), run.steps, ask)
 
     async def _once(
         self,
         opened: OpenRun,
-        slot: str,
+        slot: Slot[Opinion],
         step: int,
         ask: Callable[[ReviewerSettings, Dossier], Awaitable[Opinion]],
     ) -> Opinion:
         ledger, run = self._ledger, opened.run
         async with self._locks.setdefault(f"{run.id} {slot}", asyncio.Lock()):
-            if isinstance(kept := opened.records.get(slot), Opinion):
+            if kept := slot.read(opened.records):
                 return kept
             policy = ledger.settings.policy_of(run.key)
             settings = getattr(policy.watchers, REVIEWER)

@@ -1,8 +1,9 @@
 """What people have told a run, read from its records."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
+from loopwarden.supervision import slots
 from loopwarden.supervision.records import (
     Adjustment,
     Applied,
@@ -12,14 +13,12 @@ from loopwarden.supervision.records import (
     HoldKind,
     Order,
     Outcome,
-    Record,
+    Preview,
     Review,
     Stop,
 )
+from loopwarden.supervision.slots import R, Records, Slot
 from loopwarden.trajectory.edits import Rewrite
-
-R = TypeVar("R", bound=Record)
-Records = Mapping[str, Record]
 
 EVERYTHING = "*"
 
@@ -46,8 +45,7 @@ def by_time(records: Records, kind: type[R]) -> list[R]:
 
 
 def decision_on(records: Records, hold: Hold) -> Decision | None:
-    decision = records.get(f"decision:{hold.id}")
-    return decision if isinstance(decision, Decision) else None
+    return slots.decision(hold.id).read(records)
 
 
 def undecided(records: Records) -> list[Hold]:
@@ -55,8 +53,7 @@ def undecided(records: Records) -> list[Hold]:
 
 
 def applied(records: Records, command: Command) -> Applied | None:
-    found = records.get(f"applied:{command.id}")
-    return found if isinstance(found, Applied) else None
+    return slots.applied(command.id).read(records)
 
 
 def pending(records: Records) -> list[Command]:
@@ -140,8 +137,9 @@ def rewrites(records: Records, hold: Hold) -> list[Rewrite]:
     return [edit for edit in each(ordered, Rewrite) if edit.anchor == hold.anchor]
 
 
-def preview_slot(records: Records, hold: Hold, *, again: bool = False) -> str:
+def preview_slot(records: Records, hold: Hold, *, again: bool = False) -> Slot[Preview]:
     """The latest try's or, with `again`, the next's. An edit makes the preview before it stale."""
-    first = f"preview:{hold.id}:{len(rewrites(records, hold))}"
-    retries = sum(slot.startswith(f"asked:{first}:") for slot in records) + again
-    return f"{first}:{retries}" if retries else first
+    edits, retries = len(rewrites(records, hold)), 0
+    while slots.preview_asked(slots.preview(hold.id, edits, retries + 1)) in records:
+        retries += 1
+    return slots.preview(hold.id, edits, retries + again)

@@ -13,7 +13,8 @@ from loopwarden.reviewer.consulting import Reviewer
 from loopwarden.reviewer.opinions import Opinions, can_be_asked
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import Opinion, Review
-from loopwarden.supervision.steering import Records, by_time
+from loopwarden.supervision.slots import Records
+from loopwarden.supervision.steering import by_time
 from loopwarden.telemetry.metrics import ReviewResult
 from loopwarden.watchers.base import Section
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from loopwarden.console.api.views import View
 from loopwarden.supervision import steering
 from loopwarden.supervision.records import Intervention
-from loopwarden.supervision.steering import Records
+from loopwarden.supervision.slots import Records
 from loopwarden.trajectory.edits import Nudge, Rewrite
 from loopwarden.trajectory.entries import Attempt, Entry
 from loopwarden.trajectory.prompts import Author

@@ -21,7 +21,7 @@ from loopwarden.supervision.records import (
     Repair,
 )
 from loopwarden.supervision.runs import Run, State
-from loopwarden.supervision.steering import Records
+from loopwarden.supervision.slots import Records
 from loopwarden.trajectory.usage import Spend
 
 View = dict[str, Any]

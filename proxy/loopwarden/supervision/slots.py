@@ -1,0 +1,162 @@
+"""The name of every slot in the ledger, and the type of record that it holds.
+
+The first record written to a slot stays. These names are stored, so they never change.
+"""
+
+from collections.abc import Mapping
+from typing import Generic, TypeVar, cast
+
+from loopwarden.supervision.records import (
+    Adjustment,
+    Applied,
+    Child,
+    Command,
+    Decision,
+    Grant,
+    Hold,
+    Intervention,
+    Opinion,
+    Preview,
+    PreviewAsked,
+    Record,
+    Recovery,
+    Repair,
+    Review,
+    ReviewAsked,
+    Stop,
+    Told,
+    WrapUp,
+)
+from loopwarden.trajectory.edits import Anchor, Mend, Nudge, Rewrite, Veto
+from loopwarden.watchers.base import Action
+
+R = TypeVar("R", bound=Record)
+Records = Mapping[str, Record]
+
+
+class Slot(str, Generic[R]):
+    __slots__ = ()
+
+    def read(self, records: Records) -> R | None:
+        return cast(R | None, records.get(self))
+
+
+# Edits. They are applied in the order of their slots.
+
+
+def nudge(anchor: Anchor, source: str) -> Slot[Nudge]:
+    return Slot(f"nudge:{anchor.link:x}:{source}")
+
+
+def veto(anchor: Anchor, number: int, dialect: str) -> Slot[Veto]:
+    return Slot(f"veto:{anchor.link:x}:{number:02}:{dialect}")
+
+
+def cut_off(anchor: Anchor, vetoes: int, number: int, digest: str) -> Slot[Veto]:
+    """Sorts before the veto that may follow it, since its reply was shown first."""
+    return Slot(f"veto:{anchor.link:x}:{vetoes:02}-{number:02}-{digest}")
+
+
+def rewrite(anchor: Anchor, number: int) -> Slot[Rewrite]:
+    return Slot(f"rewrite:{anchor.link:x}:{number:04}")
+
+
+def mend(occasion: str, dialect: str) -> Slot[Mend]:
+    return Slot(f"mend:{occasion}:{dialect}")
+
+
+# What was found and done
+
+
+def intervention(mode: str, action: Action, at: int, source: str) -> Slot[Intervention]:
+    return Slot(f"{mode}:{action}:{at}:{source}")
+
+
+def recovery(nudged_at: int) -> Slot[Recovery]:
+    return Slot(f"recovery:{nudged_at}")
+
+
+def repair(mode: str, kind: str, occasion: str) -> Slot[Repair]:
+    return Slot(f"repair:{mode}:{kind}:{occasion}")
+
+
+def stop(at: int, occasion: float | str) -> Slot[Stop]:
+    return Slot(f"stop:{at}:{occasion}")
+
+
+def wrap_up(at: int) -> Slot[WrapUp]:
+    return Slot(f"wrap_up:{at}")
+
+
+def told(watcher: str, occasion: str) -> Slot[Told]:
+    return Slot(f"told:{watcher}:{occasion}")
+
+
+def budget_when_held(at: int) -> Slot[Grant]:
+    return Slot(f"held:{at}")
+
+
+def grant(at: int) -> Slot[Grant]:
+    return Slot(f"grant:{at}")
+
+
+def child(run_id: str) -> Slot[Child]:
+    return Slot(f"child:{run_id}")
+
+
+# What people do
+
+
+def hold(hold_id: str) -> Slot[Hold]:
+    return Slot(f"hold:{hold_id}")
+
+
+def decision(hold_id: str) -> Slot[Decision]:
+    return Slot(f"decision:{hold_id}")
+
+
+def preview(hold_id: str, edits: int, retries: int) -> Slot[Preview]:
+    return Slot(f"preview:{hold_id}:{edits}" + (f":{retries}" if retries else ""))
+
+
+def preview_asked(preview: Slot[Preview]) -> Slot[PreviewAsked]:
+    return Slot(f"asked:{preview}")
+
+
+def command(command_id: str) -> Slot[Command]:
+    return Slot(f"command:{command_id}")
+
+
+def applied(command_id: str) -> Slot[Applied]:
+    return Slot(f"applied:{command_id}")
+
+
+def adjustment(name: str) -> Slot[Adjustment]:
+    return Slot(f"adjustment:{name}")
+
+
+# What the reviewer says
+
+
+def review(at: int) -> Slot[Review]:
+    return Slot(f"review:{at}")
+
+
+def confirmation(halted_at: int) -> Slot[Review]:
+    return Slot(f"confirmation:{halted_at}")
+
+
+def review_asked(review: Slot[Review]) -> Slot[ReviewAsked]:
+    return Slot(f"asked:{review}")
+
+
+def review_told(review: Slot[Review]) -> Slot[Told]:
+    return Slot(f"told:{review}")
+
+
+def explanation(step: int) -> Slot[Opinion]:
+    return Slot(f"opinion:why:{step}")
+
+
+def appraisal(length: int, state: str) -> Slot[Opinion]:
+    return Slot(f"opinion:review:{length}:{state}")
