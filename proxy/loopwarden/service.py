@@ -26,7 +26,7 @@ from loopwarden.gateway.pipeline import Gateway
 from loopwarden.gateway.recording.prices import load_price_list
 from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.sqlite import SqliteStore
+from loopwarden.ledger.sqlite.store import SqliteStore
 from loopwarden.ledger.store import Store
 from loopwarden.telemetry.logs import Lapses, log
 from loopwarden.telemetry.metrics import Lapse, Metrics
@@ -152,7 +152,7 @@ def _store(location: str | None) -> Store:
 def _redis(url: str) -> Store:
     """The messages do not quote the URL, which may hold a password."""
     try:
-        from loopwarden.ledger.redis import RedisStore
+        from loopwarden.ledger.redis.store import RedisStore
 
         return RedisStore(url)
     except ImportError:

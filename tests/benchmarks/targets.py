@@ -16,8 +16,8 @@ from aiohttp import ClientError, ClientSession
 from prometheus_client.parser import text_string_to_metric_families
 
 from loopwarden.config.keys import digest
-from loopwarden.ledger.redis import RedisStore
-from loopwarden.ledger.sqlite import SqliteStore
+from loopwarden.ledger.redis.store import RedisStore
+from loopwarden.ledger.sqlite.store import SqliteStore
 from loopwarden.ledger.store import DAY_S, Store, day_account
 from tests.benchmarks.spellings import Chat
 from tests.cli.commands import environment, serving

@@ -3,7 +3,7 @@ import re
 import socket
 import subprocess
 
-from loopwarden.ledger.desk import Desk
+from loopwarden.ledger.controls import Controls
 from loopwarden.supervision.records import Outcome
 from tests.cli.commands import LOOPWARDEN, PATIENCE_S, environment, run
 
@@ -16,11 +16,11 @@ async def test_the_samples_show_every_kind_of_supervision_on_a_proxy_started_els
     proxy = await idle_proxy.start(run("demo", "--print-config", *model, home=tmp_path).stdout)
     options = ("--proxy", proxy.url, "--proxy", f"{proxy.url}/v1", "--pace", 0, "--rounds", 1)
     demo = asyncio.create_task(asyncio.to_thread(run, "demo", *options, *model, home=tmp_path))
-    desk, kinds = Desk(proxy.service.ledger), []
+    controls, kinds = Controls(proxy.service.ledger), []
     while not demo.done():
-        for _, hold in await desk.open_holds():
+        for _, hold in await controls.open_holds():
             kinds.append(hold.kind)
-            await desk.decide(hold.id, Outcome.CONTINUE, "owner")
+            await controls.decide(hold.id, Outcome.CONTINUE, "owner")
         await asyncio.sleep(0.05)
 
     assert (demo.result().returncode, demo.result().stderr) == (0, "")

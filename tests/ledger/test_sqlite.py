@@ -6,7 +6,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from loopwarden.ledger import ledger, sqlite, sqlite_writing
+from loopwarden.ledger import ledger
+from loopwarden.ledger.sqlite import store as sqlite
+from loopwarden.ledger.sqlite import writing
 from loopwarden.ledger.store import FORMAT, UnknownFormat
 from tests.support import chat
 from tests.support.proxy import eventually, listed
@@ -108,7 +110,7 @@ async def test_stopping_tries_a_failed_store_once_more(proxy, monkeypatch):
 
 async def test_an_unforeseen_fault_does_not_end_the_writing(proxy, monkeypatch):
     with monkeypatch.context() as broken:
-        broken.setattr(sqlite_writing, "pack", None)
+        broken.setattr(writing, "pack", None)
         reply = await proxy.send(HELLO)
         await store_is(proxy, up=False)
     await store_is(proxy, up=True)

@@ -3,7 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from loopwarden.gateway import holds
-from loopwarden.ledger import ledger, redis
+from loopwarden.ledger import ledger
+from loopwarden.ledger.redis import store as redis
 from tests.replicas.fleet import Fleet
 from tests.support.redis import redis_server
 

@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from loopwarden.config.settings import Settings
-from loopwarden.ledger.redis import RedisStore
-from loopwarden.ledger.sqlite import SqliteStore
+from loopwarden.ledger.redis.store import RedisStore
+from loopwarden.ledger.sqlite.store import SqliteStore
 from loopwarden.ledger.store import MOST_CANDIDATES, Batch, Change
 from loopwarden.supervision.records import Decision, Link, Outcome, Told
-from loopwarden.supervision.runs import Filed, Probe, State
+from loopwarden.supervision.runs import Probe, State, StoredRun
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import Spend
 from tests.replicas.values import HUGE, NOW, OURS, THEIRS, change, entry, hold, nudge, run, write
@@ -44,7 +44,7 @@ async def test_an_empty_store_knows_nothing(store):
 async def test_a_run_comes_back_with_its_records_and_its_spend(store):
     one, records = run("a", name="déjà vu"), {"told:é": Told(1), "nudge": nudge(5)}
     await write(store, change(one, records), spent={"a": Spend(requests=1)})
-    assert await store.get("a") == Filed(one, records, Spend(requests=1))
+    assert await store.get("a") == StoredRun(one, records, Spend(requests=1))
     assert await store.find(Probe(OURS, ids=["a", "a"])) == [await store.get("a")]
 
 

@@ -4,7 +4,8 @@ import logging
 
 import pytest
 
-from loopwarden.ledger import backlog, ledger, redis
+from loopwarden.ledger import backlog, ledger
+from loopwarden.ledger.redis import store as redis
 from tests.support.operator import policy
 from tests.support.proxy import eventually
 from tests.support.redis import PASSWORD

@@ -6,7 +6,7 @@ import pytest
 
 from loopwarden.config.settings import Settings
 from loopwarden.ledger import ledger
-from loopwarden.ledger.redis import RedisStore
+from loopwarden.ledger.redis.store import RedisStore
 from loopwarden.ledger.store import FORMAT, Batch, StoreError, UnknownFormat
 from loopwarden.service import CannotStart
 from loopwarden.supervision.records import Decision, Link, Outcome

@@ -7,7 +7,7 @@ import pytest
 
 from loopwarden.config.loading import Overrides, load_to_serve
 from loopwarden.config.problems import ConfigError
-from loopwarden.ledger.desk import Desk
+from loopwarden.ledger.controls import Controls
 from loopwarden.supervision.records import Outcome
 from loopwarden.webhooks import courier
 from tests.support import scripts
@@ -67,7 +67,7 @@ async def test_a_hold_links_to_a_card_that_can_be_decided(proxy, receiver, work)
     (post,) = await receiver.has(1)
     hold = post.body["data"]["hold"]
     assert post.body["data"]["url"] == f"{receiver.url}/warden/#/holds/{hold}"
-    await Desk(proxy.service.ledger).decide(hold, Outcome.CONTINUE, "owner")
+    await Controls(proxy.service.ledger).decide(hold, Outcome.CONTINUE, "owner")
     assert await working == "Done."
     await proxy.stop()
     assert [(one.path, one.body["type"]) for one in receiver.posts] == [("/holds", "hold")]

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 from loopwarden.config.access import CHALLENGE
 from loopwarden.config.problems import problems_of
-from loopwarden.ledger.desk import Conflict, Missing
+from loopwarden.ledger.controls import Conflict, Missing
 from loopwarden.ledger.store import StoreError
 from loopwarden.trajectory.text import excerpt
 

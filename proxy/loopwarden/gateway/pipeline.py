@@ -113,7 +113,7 @@ class Gateway:
                 response = await stages.forwarder.answer(exchange)
             finally:  # A client may hang up as soon as it has the last event.
                 note_reply_ended(self._ledger, exchange.position, self._clock())
-            await self._ledger.share(exchange.position.opened)
+            await self._ledger.flush_for_replicas(exchange.position.opened)
             return response
         finally:
             self._metrics.requests[caller.name, dialect.name, exchange.action].inc()

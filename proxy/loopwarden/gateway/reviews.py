@@ -13,8 +13,8 @@ from loopwarden.ledger.store import StoreError
 from loopwarden.reviewer import questions
 from loopwarden.reviewer.client import NoOpinion
 from loopwarden.reviewer.consulting import Reviewer, words
-from loopwarden.reviewer.dossier import Dossier
 from loopwarden.reviewer.gathering import Sent, gather, needed, stored_texts
+from loopwarden.reviewer.prompt import ReviewPrompt
 from loopwarden.supervision import steering
 from loopwarden.supervision.records import Review, ReviewAsked, Standing, Stop, Told
 from loopwarden.supervision.verdict import Finding, finding_of, strongest
@@ -137,16 +137,16 @@ class Reviews:
         with self._reviewer.seat(opened, settings):
             claim = ReviewAsked(exchange.at, step, secrets.token_hex(8))
             if await self._ledger.record(opened, f"asked:{slot}", claim) == claim:
-                dossier = await self._dossier(exchange, entries, settings.steps)
-                dossier.findings += found
-                said = await self._reviewer.ask(opened, settings, question, dossier, timeout_s)
+                prompt = await self._prompt(exchange, entries, settings.steps)
+                prompt.findings += found
+                said = await self._reviewer.ask(opened, settings, question, prompt, timeout_s)
                 # An assessment retells the transcript. Guidance is an edit, which has to be kept.
                 assessment = said.assessment if self._ledger.transcripts.limit else ""
                 guidance = "" if said.status is Standing.OK else said.advice
                 review = Review(
                     *(exchange.at, step, time.time(), said.status),
-                    assessment=words(assessment, dossier),
-                    guidance=words(guidance, dossier),
+                    assessment=words(assessment, prompt),
+                    guidance=words(guidance, prompt),
                     model=settings.model or "",
                     halt_by=halt_by,
                 )
@@ -157,7 +157,9 @@ class Reviews:
             await self._ledger.reread(opened)
             timeout_s -= ASK_STORE_S
 
-    async def _dossier(self, exchange: Exchange, entries: dict[int, Entry], steps: int) -> Dossier:
+    async def _prompt(
+        self, exchange: Exchange, entries: dict[int, Entry], steps: int
+    ) -> ReviewPrompt:
         opened, step, key = exchange.position.opened, exchange.position.step, exchange.caller.key
         sent = Sent(exchange.dialect, exchange.raw, exchange.history, exchange.at, key)
         wanted = needed(entries, step, steps)
@@ -165,11 +167,11 @@ class Reviews:
         if opened.lost or not texts.keys() >= set(wanted):
             stored = await stored_texts(self._ledger, opened)
             texts |= {at: one for at, one in stored.items() if at < 0 or at not in texts}
-        dossier = await gather(self._ledger, opened, entries, texts, step, steps)
+        prompt = await gather(self._ledger, opened, entries, texts, step, steps)
         # This step's findings may or may not be recorded by now, so the caller adds them.
-        dossier.findings = [one for one in dossier.findings if not one.startswith(f"Step {step},")]
-        dossier.keys = [key]
-        return dossier
+        prompt.findings = [one for one in prompt.findings if not one.startswith(f"Step {step},")]
+        prompt.keys = [key]
+        return prompt
 
 
 def _entries(exchange: Exchange) -> dict[int, Entry]:

@@ -15,7 +15,7 @@ from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
 from loopwarden.ledger.store import Store, StoreError, UnknownFormat
 from loopwarden.supervision import slots
 from loopwarden.supervision.records import Decision, Hold, Link, Record
-from loopwarden.supervision.runs import Filed, Probe
+from loopwarden.supervision.runs import Probe, StoredRun
 from loopwarden.telemetry.logs import Lapses, log, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.trajectory.entries import Entry
@@ -118,16 +118,16 @@ class Ledger:
 
     async def open_run(self, run_id: str) -> OpenRun | None:
         """Whoever owns it. For people, not for requests."""
-        filed = await self.attempt(lambda: self.store.get(run_id))
-        opened = self._merge(filed) if filed else self.cache.get(run_id)
+        stored = await self.attempt(lambda: self.store.get(run_id))
+        opened = self._merge(stored) if stored else self.cache.get(run_id)
         return opened if opened and opened.accepted else None
 
     async def reread(self, opened: OpenRun) -> None:
         """Adds the records that others have written, even if the cache has let this run go."""
         if self.store.shared or self.cache.get(opened.run.id) is not opened:
-            filed = await self.attempt(lambda: self.store.get(opened.run.id))
-            if filed:
-                opened.records.update(filed.records)
+            stored = await self.attempt(lambda: self.store.get(opened.run.id))
+            if stored:
+                opened.records.update(stored.records)
             elif opened.saved:
                 self._backlog.restore(opened)
 
@@ -210,8 +210,8 @@ class Ledger:
         with suppress(StoreError):
             await self.save(opened)
 
-    async def share(self, opened: OpenRun) -> None:
-        """A run's next request may reach another replica, which must find it up to date."""
+    async def flush_for_replicas(self, opened: OpenRun) -> None:
+        """Writes pending changes now if the store is shared, so that other replicas see them."""
         if self.store.shared and (
             opened.run.id in self._backlog.runs or self._backlog.writing.locked()
         ):
@@ -237,28 +237,28 @@ class Ledger:
         self.balances.restore()
         self._backlog.add_links(self.links)
 
-    def _merge(self, filed: Filed) -> OpenRun:
-        opened = self.cache.get(filed.run.id) or self._backlog.runs.get(filed.run.id)
+    def _merge(self, stored: StoredRun) -> OpenRun:
+        opened = self.cache.get(stored.run.id) or self._backlog.runs.get(stored.run.id)
         if opened is None:
-            opened = OpenRun(filed.run, saved=filed.run.length)
+            opened = OpenRun(stored.run, saved=stored.run.length)
         run = opened.run
-        if filed.run.length > run.length:  # Another replica has taken it further.
-            run, opened.entries, opened.saved = filed.run, (), filed.run.length
+        if stored.run.length > run.length:  # Another replica has taken it further.
+            run, opened.entries, opened.saved = stored.run, (), stored.run.length
         elif (
             self.store.shared
-            and filed.run.length == run.length
+            and stored.run.length == run.length
             and run.id not in self._backlog.runs
         ):
-            run = filed.run
+            run = stored.run
         if not run.gaps.startswith(opened.run.gaps):  # Two replicas have timed one request.
             opened.supervisor = None
         if self.store.shared or opened.spend is NOTHING:
-            opened.spend = filed.spend + self._backlog.spent(run.id)
+            opened.spend = stored.spend + self._backlog.spent(run.id)
         opened.accepted = True
-        if self.store.shared and (lacking := opened.records.keys() - filed.records.keys()):
+        if self.store.shared and (lacking := opened.records.keys() - stored.records.keys()):
             opened.unsaved.update((slot, opened.records[slot]) for slot in lacking)
             self.touch(opened)
-        opened.records.update(filed.records)
+        opened.records.update(stored.records)
         self.cache.put(opened, run)
         return opened
 

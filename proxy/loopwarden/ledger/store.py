@@ -12,7 +12,7 @@ from msgspec import msgpack
 
 from loopwarden.config.settings import Settings
 from loopwarden.supervision.records import Link, Record
-from loopwarden.supervision.runs import Filed, Probe, Run
+from loopwarden.supervision.runs import Probe, Run, StoredRun
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.text import encode
 from loopwarden.trajectory.transcript import Passage
@@ -86,7 +86,7 @@ class Store(ABC):
         """Raises `UnknownFormat`. After a `StoreError`, later calls try again by themselves."""
 
     @abstractmethod
-    async def find(self, probe: Probe) -> list[Filed]:
+    async def find(self, probe: Probe) -> list[StoredRun]:
         """The owner's runs that have one of the ids, and its unnamed ones with a tip or a mark."""
 
     @abstractmethod
@@ -98,7 +98,7 @@ class Store(ABC):
         """A run's entries, by position."""
 
     @abstractmethod
-    async def get(self, run_id: str) -> Filed | None:
+    async def get(self, run_id: str) -> StoredRun | None:
         """Whoever owns it."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from loopwarden.dialects.routes import CHAT
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer.client import Clients, NoOpinion
-from loopwarden.reviewer.dossier import Dossier, size, transcript
+from loopwarden.reviewer.prompt import ReviewPrompt, size, transcript
 from loopwarden.reviewer.questions import A, Judgement, Question
 from loopwarden.telemetry.metrics import Metrics, ReviewResult
 from loopwarden.trajectory.text import excerpt, redact
@@ -28,7 +28,7 @@ Cost = Callable[[str, Usage], float | None]
 
 
 def request_for(
-    question: Question[Any], dossier: Dossier, settings: ReviewerSettings
+    question: Question[Any], prompt: ReviewPrompt, settings: ReviewerSettings
 ) -> dict[str, Any]:
     """A Chat Completions body of at most `max_prompt_bytes`."""
     user = {"role": "user", "content": f"\n\n{question.closing}"}
@@ -42,14 +42,14 @@ def request_for(
     if settings.structured:
         body["response_format"] = question.response_format()
     room = settings.max_prompt_bytes - len(orjson.dumps(body))
-    user["content"] = transcript(dossier, room) + user["content"]
+    user["content"] = transcript(prompt, room) + user["content"]
     return body
 
 
-def words(text: str | None, dossier: Dossier) -> str:
+def words(text: str | None, prompt: ReviewPrompt) -> str:
     """What the reviewer said, fit to be stored and shown."""
     text = text or ""
-    for key in dossier.keys:
+    for key in prompt.keys:
         text = redact(text, key)
     return excerpt(text, LONGEST_WORDS)
 
@@ -90,13 +90,13 @@ class Reviewer:
         opened: OpenRun,
         settings: ReviewerSettings,
         question: Question[A],
-        dossier: Dossier,
+        prompt: ReviewPrompt,
         timeout_s: float,
     ) -> A:
         """Raises `NoOpinion`."""
         began = time.monotonic()
         try:
-            answer = await self._ask(opened, settings, question, dossier, timeout_s)
+            answer = await self._ask(opened, settings, question, prompt, timeout_s)
         except NoOpinion as failure:
             self._metrics.reviews[opened.run.key, failure.result].inc()
             raise
@@ -111,7 +111,7 @@ class Reviewer:
         opened: OpenRun,
         settings: ReviewerSettings,
         question: Question[A],
-        dossier: Dossier,
+        prompt: ReviewPrompt,
         timeout_s: float,
     ) -> A:
         upstreams = self._ledger.settings.upstreams
@@ -119,8 +119,8 @@ class Reviewer:
         if upstream is None:
             raise NoOpinion(ReviewResult.FAILED, f"has no upstream `{settings.upstream}`")
         own_keys = (one.own_key() for one in upstreams.values())
-        dossier.keys = list(filter(None, {*dossier.keys, *own_keys}))
-        body = await asyncio.to_thread(request_for, question, dossier, settings)
+        prompt.keys = list(filter(None, {*prompt.keys, *own_keys}))
+        body = await asyncio.to_thread(request_for, question, prompt, settings)
         try:
             async with asyncio.timeout(timeout_s):
                 reply = await self._clients.complete(upstream, body)

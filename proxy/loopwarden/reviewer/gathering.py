@@ -8,7 +8,7 @@ from loopwarden.dialects.bodies import parse
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.reports import tasks_of, tree_of
-from loopwarden.reviewer.dossier import MOST_NOTES, Dossier, window
+from loopwarden.reviewer.prompt import MOST_NOTES, ReviewPrompt, window
 from loopwarden.supervision.records import Child, Intervention
 from loopwarden.supervision.steering import each
 from loopwarden.trajectory.edits import Nudge
@@ -19,7 +19,7 @@ from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.transcript import TASK, Passage, passages, shortened
 
 LONGEST_TEXT = 1 << 20
-"""The dossier keeps both ends of a text, so it is given nearly all of it."""
+"""The prompt keeps both ends of a text, so it is given nearly all of it."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -55,7 +55,7 @@ def _is_same(one: Entry, other: Entry) -> bool:
 
 
 def needed(entries: Mapping[int, Entry], step: int, steps: int) -> list[int]:
-    """The positions whose texts a dossier uses."""
+    """The positions whose texts a prompt uses."""
     opening, later = _instructions(entries, step)
     return sorted({*opening, *later[-1:], *window(entries, step, steps)})
 
@@ -75,14 +75,14 @@ async def gather(
     texts: Mapping[int, Passage],
     step: int,
     steps: int,
-) -> Dossier:
+) -> ReviewPrompt:
     """The run as it stood at `step`. Raises `StoreError`."""
     shown, (opening, later) = window(entries, step, steps), _instructions(entries, step)
     task = "\n\n".join(texts[at].text for at in opening if at in texts).strip()
     latest = next((texts[at].text for at in later[-1:] if at in texts and at not in shown), "")
     findings = sorted(each(opened.records, Intervention), key=lambda one: (one.at, one.time))
     nudges = sorted(each(opened.records, Nudge), key=lambda one: one.anchor.step)
-    return Dossier(
+    return ReviewPrompt(
         shown,
         texts,
         task or texts.get(TASK, Passage()).text,

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 from weakref import WeakValueDictionary
 
 from loopwarden.ledger.cache import OpenRun
-from loopwarden.ledger.desk import Conflict, Desk, Missing
+from loopwarden.ledger.controls import Conflict, Controls, Missing
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer import questions
 from loopwarden.reviewer.consulting import Reviewer, words
-from loopwarden.reviewer.dossier import Dossier
 from loopwarden.reviewer.gathering import gather, stored_texts
+from loopwarden.reviewer.prompt import ReviewPrompt
 from loopwarden.supervision import slots
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import Opinion
@@ -35,40 +35,40 @@ class Opinions:
 
     def __init__(self, ledger: Ledger, reviewer: Reviewer) -> None:
         self._ledger = ledger
-        self._desk = Desk(ledger)
+        self._controls = Controls(ledger)
         self._reviewer = reviewer
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def why(self, run_id: str, step: int, by: str) -> Opinion:
-        opened = await self._desk.run(run_id)
+        opened = await self._controls.run(run_id)
         if not 1 <= step <= opened.run.steps:
             raise Missing(f"There is no such step. The run has {opened.run.steps}.")
 
-        async def ask(settings: ReviewerSettings, dossier: Dossier) -> Opinion:
+        async def ask(settings: ReviewerSettings, prompt: ReviewPrompt) -> Opinion:
             said = await self._reviewer.ask(
-                opened, settings, questions.why(step), dossier, settings.timeout_s
+                opened, settings, questions.why(step), prompt, settings.timeout_s
             )
-            text = words(said.explanation, dossier)
+            text = words(said.explanation, prompt)
             return Opinion("why", step, time.time(), by, settings.model or "", text)
 
         return await self._once(opened, slots.explanation(step), step, ask)
 
     async def review(self, run_id: str, by: str) -> Opinion:
         """A run that has gone on since its review can have another."""
-        opened = await self._desk.run(run_id)
+        opened = await self._controls.run(run_id)
         run = opened.run
 
-        async def ask(settings: ReviewerSettings, dossier: Dossier) -> Opinion:
-            dossier.findings.append(f"The run's state is now: {run.state}.")
+        async def ask(settings: ReviewerSettings, prompt: ReviewPrompt) -> Opinion:
+            prompt.findings.append(f"The run's state is now: {run.state}.")
             said = await self._reviewer.ask(
-                opened, settings, questions.APPRAISE, dossier, settings.timeout_s
+                opened, settings, questions.APPRAISE, prompt, settings.timeout_s
             )
             return Opinion(
                 *("review", run.steps, time.time(), by, settings.model or ""),
-                text=words(said.assessment, dossier),
+                text=words(said.assessment, prompt),
                 done=said.done,
-                went_wrong=tuple(words(one, dossier) for one in said.went_wrong[:MOST_POINTS]),
-                lessons=tuple(words(one, dossier) for one in said.lessons[:MOST_POINTS]),
+                went_wrong=tuple(words(one, prompt) for one in said.went_wrong[:MOST_POINTS]),
+                lessons=tuple(words(one, prompt) for one in said.lessons[:MOST_POINTS]),
             )
 
         return await self._once(opened, slots.appraisal(run.length, run.state), run.steps, ask)
@@ -78,7 +78,7 @@ class Opinions:
         opened: OpenRun,
         slot: Slot[Opinion],
         step: int,
-        ask: Callable[[ReviewerSettings, Dossier], Awaitable[Opinion]],
+        ask: Callable[[ReviewerSettings, ReviewPrompt], Awaitable[Opinion]],
     ) -> Opinion:
         ledger, run = self._ledger, opened.run
         async with self._locks.setdefault(f"{run.id} {slot}", asyncio.Lock()):
@@ -96,6 +96,6 @@ class Opinions:
                 raise Conflict("This run's transcript is not kept, so there is nothing to read.")
             entries = await ledger.attempt(lambda: ledger.store.entries(run.id))
             with self._reviewer.seat(opened, settings):
-                dossier = await gather(ledger, opened, entries, texts, step, settings.steps)
-                opinion = await ask(settings, dossier)
+                prompt = await gather(ledger, opened, entries, texts, step, settings.steps)
+                opinion = await ask(settings, prompt)
             return await ledger.record(opened, slot, opinion)

@@ -123,7 +123,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(slots=True)
-class Filed:
+class StoredRun:
     """A run with its records, by slot."""
 
     run: Run

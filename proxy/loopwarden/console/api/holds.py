@@ -13,7 +13,7 @@ from loopwarden.console.door import PERSON
 from loopwarden.console.wire import Refusal, body_of, reply
 from loopwarden.ledger import reports
 from loopwarden.ledger.cache import OpenRun
-from loopwarden.ledger.desk import Desk
+from loopwarden.ledger.controls import Controls
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.records import Hold, HoldKind, Outcome
 from loopwarden.watchers.base import Section
@@ -39,7 +39,7 @@ class ResultBody(Section, frozen=True):
 class HoldRoutes:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._desk = Desk(ledger)
+        self._controls = Controls(ledger)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -51,7 +51,7 @@ class HoldRoutes:
         ]
 
     async def _list(self, request: web.Request) -> web.Response:
-        found = await self._views(await self._desk.open_holds())
+        found = await self._views(await self._controls.open_holds())
         return reply(
             {
                 "holds": [hold for hold in found if hold["waits"]],
@@ -60,29 +60,29 @@ class HoldRoutes:
         )
 
     async def _show(self, request: web.Request) -> web.Response:
-        (found,) = await self._views([await self._desk.hold(request.match_info["id"])])
+        (found,) = await self._views([await self._controls.hold(request.match_info["id"])])
         return reply(found)
 
     async def _decide(self, request: web.Request) -> web.Response:
         body = await body_of(request, DecisionBody)
-        opened, hold = await self._desk.hold(request.match_info["id"])
+        opened, hold = await self._controls.hold(request.match_info["id"])
         if body.decision in _FOR_TOOLS and hold.kind is not HoldKind.TOOL:
             raise Refusal(400, "This hold has no call to approve: say continue, nudge or stop.")
         outcome = _FOR_TOOLS.get(body.decision) or Outcome(body.decision)
-        decision = await self._desk.decide(
+        decision = await self._controls.decide(
             hold.id, outcome, request[PERSON].name, body.message or "", pause_again=body.step
         )
         return reply({"id": hold.id, "run": opened.run.id, "decision": views.decision(decision)})
 
     async def _edit_result(self, request: web.Request) -> web.Response:
         body = await body_of(request, ResultBody)
-        await self._desk.edit_result(request.match_info["id"], body.call, body.text)
+        await self._controls.edit_result(request.match_info["id"], body.call, body.text)
         return await self._show(request)
 
     async def _preview(self, request: web.Request) -> web.Response:
         hold_id, ends = request.match_info["id"], time.monotonic() + PREVIEW_WAIT_S
-        await self._desk.preview(hold_id, request[PERSON].name, retry=True)
-        while (preview := await self._desk.preview(hold_id, request[PERSON].name)) is None:
+        await self._controls.preview(hold_id, request[PERSON].name, retry=True)
+        while (preview := await self._controls.preview(hold_id, request[PERSON].name)) is None:
             if time.monotonic() >= ends:
                 return reply({"id": hold_id, "preview": None}, status=202)
             await asyncio.sleep(LOOK_S)

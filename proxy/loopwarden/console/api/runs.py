@@ -14,7 +14,7 @@ from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.door import PERSON
 from loopwarden.console.wire import Refusal, bad_input, body_of, query_of, reply
 from loopwarden.ledger import reports
-from loopwarden.ledger.desk import Desk, Missing
+from loopwarden.ledger.controls import Controls, Missing
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision import steering
 from loopwarden.supervision.adjustments import adjusted
@@ -62,7 +62,7 @@ class SettingsBody(Section, frozen=True):
 class RunRoutes:
     def __init__(self, ledger: Ledger, settings: Callable[[], Settings]) -> None:
         self._ledger = ledger
-        self._desk = Desk(ledger)
+        self._controls = Controls(ledger)
         self._settings = settings
 
     def routes(self) -> list[web.RouteDef]:
@@ -79,7 +79,7 @@ class RunRoutes:
         await ledger.flush()
         runs, cursor = await listing.page(ledger, query)
         # A hold whose client has left times out only when someone looks.
-        runs = [(await self._desk.run(r.id)).run if r.state is State.HELD else r for r in runs]
+        runs = [(await self._controls.run(r.id)).run if r.state is State.HELD else r for r in runs]
         runs = list(filter(query.matches, runs))
         ids = [run.id for run in runs]
         tasks = await reports.tasks_of(ledger, runs)
@@ -92,7 +92,7 @@ class RunRoutes:
 
     async def _show(self, request: web.Request) -> web.Response:
         await self._ledger.flush()
-        opened = await self._desk.run(request.match_info["id"])
+        opened = await self._controls.run(request.match_info["id"])
         entries, passages = await self._read(opened.run.id)
         run, records = opened.run, opened.records
         policy = self._settings().policy_of(run.key)
@@ -124,16 +124,16 @@ class RunRoutes:
 
     async def _command(self, request: web.Request) -> web.Response:
         body, run_id = await body_of(request, CommandBody), request.match_info["id"]
-        await self._desk.command(run_id, body.command, request[PERSON].name, body.message or "")
+        await self._controls.command(run_id, body.command, request[PERSON].name, body.message or "")
         return reply({"run": run_id, "command": body.command, "by": request[PERSON].name})
 
     async def _adjust(self, request: web.Request) -> web.Response:
         layer = (await body_of(request, SettingsBody)).layer()
         if not layer:
             raise Refusal(400, f"Name at least one of {', '.join(SettingsBody.model_fields)}.")
-        run = (await self._desk.run(request.match_info["id"])).run
+        run = (await self._controls.run(request.match_info["id"])).run
         try:
-            ruling = await self._desk.adjust(
+            ruling = await self._controls.adjust(
                 run.id, layer, request[PERSON].name, self._settings().policy_of(run.key)
             )
         except ValidationError as error:

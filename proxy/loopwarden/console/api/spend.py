@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from loopwarden.console.api import views
 from loopwarden.console.wire import reply
 from loopwarden.ledger import reports
-from loopwarden.ledger.desk import Missing
+from loopwarden.ledger.controls import Missing
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.trajectory.usage import Spend
 

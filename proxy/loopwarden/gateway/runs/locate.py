@@ -102,4 +102,4 @@ class Placer:
         if is_news and exchange.edits:
             await self._ledger.try_to_save(opened)
         elif exchange.streamed:  # A whole reply is shared once, with its spend, before it is sent.
-            await self._ledger.share(opened)
+            await self._ledger.flush_for_replicas(opened)

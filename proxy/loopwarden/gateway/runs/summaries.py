@@ -48,7 +48,7 @@ class Summaries:
         """Sketches a reply that is about to end. The quotation may reach another replica."""
         with suppress(Unreadable):
             self._sketch(exchange, reply, request)
-        await self._ledger.share(exchange.position.opened)
+        await self._ledger.flush_for_replicas(exchange.position.opened)
 
     def _sketch(self, exchange: Exchange, reply: Json, request: bytes) -> None:
         dialect, opened = exchange.dialect, exchange.position.opened

@@ -32,7 +32,7 @@ Row = Mapping[str, object]
 
 
 @dataclass(slots=True, repr=False)
-class Dossier:
+class ReviewPrompt:
     entries: Mapping[int, Entry]
     """Those to be shown, by position, in order."""
     passages: Mapping[int, Passage]
@@ -57,26 +57,26 @@ def window(entries: Mapping[int, Entry], last: int, steps: int) -> dict[int, Ent
     return {at: entries[at] for at in sorted(entries) if first <= entries[at].step <= last}
 
 
-def transcript(dossier: Dossier, room: int) -> str:
+def transcript(prompt: ReviewPrompt, room: int) -> str:
     """Within `room` bytes. Texts get shorter first, and only then do the oldest steps go."""
     opening, closing = "<transcript>\n", "</transcript>"
     room -= size(opening + closing)
-    head = [_fitted("task", dossier.task, room // 4, dossier.keys)]
-    if dossier.latest_instruction:
-        head += [_fitted("latest_instruction", dossier.latest_instruction, room // 8, dossier.keys)]
+    head = [_fitted("task", prompt.task, room // 4, prompt.keys)]
+    if prompt.latest_instruction:
+        head += [_fitted("latest_instruction", prompt.latest_instruction, room // 8, prompt.keys)]
     notes = [
         line
         for name, texts in (
-            ("sub_agent", dossier.sub_agents),
-            ("earlier_guidance", dossier.guidance),
-            ("finding", dossier.findings),
+            ("sub_agent", prompt.sub_agents),
+            ("earlier_guidance", prompt.guidance),
+            ("finding", prompt.findings),
         )
-        for line in _notes(name, texts, room // 12, dossier.keys)
+        for line in _notes(name, texts, room // 12, prompt.keys)
     ]
     room -= sum(map(size, (*head, *notes)))
     for width in WIDTHS:
-        steps = _while_they_fit(_latest_first(dossier, width), room)
-        if len(steps) == len(dossier.entries):
+        steps = _while_they_fit(_latest_first(prompt, width), room)
+        if len(steps) == len(prompt.entries):
             break
     return "".join((opening, *head, *reversed(steps), *notes, closing))
 
@@ -104,12 +104,12 @@ def _fitted(name: str, text: str, room: int, keys: Sequence[str]) -> str:
     return line
 
 
-def _latest_first(dossier: Dossier, width: int) -> Iterator[str]:
-    last = max((entry.step for entry in dossier.entries.values()), default=0)
-    for at, entry in reversed(list(dossier.entries.items())):
+def _latest_first(prompt: ReviewPrompt, width: int) -> Iterator[str]:
+    last = max((entry.step for entry in prompt.entries.values()), default=0)
+    for at, entry in reversed(list(prompt.entries.items())):
         is_close = width > WIDTHS[-1] and (entry.step > last - CLOSE_UP or _is_instruction(entry))
-        passage = dossier.passages.get(at, Passage())
-        yield _line(_row(entry, passage, width * CLOSE_UP if is_close else width, dossier.keys))
+        passage = prompt.passages.get(at, Passage())
+        yield _line(_row(entry, passage, width * CLOSE_UP if is_close else width, prompt.keys))
 
 
 def _is_instruction(entry: Entry) -> bool:

@@ -17,9 +17,9 @@ from redis.exceptions import ConnectionError as Disconnected
 from redis.exceptions import RedisError
 
 from loopwarden.config.settings import Settings
-from loopwarden.ledger import redis_scripts as scripts
 from loopwarden.ledger import store as stored
-from loopwarden.ledger.redis_scripts import PREFIX
+from loopwarden.ledger.redis import scripts
+from loopwarden.ledger.redis.scripts import PREFIX
 from loopwarden.ledger.store import (
     DAY_S,
     FORMAT,
@@ -31,7 +31,7 @@ from loopwarden.ledger.store import (
     pack,
 )
 from loopwarden.supervision.records import Decision, Hold, Link, Record
-from loopwarden.supervision.runs import Filed, Probe, Run, indexed
+from loopwarden.supervision.runs import Probe, Run, StoredRun, indexed
 from loopwarden.trajectory.edits import Edit
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
@@ -74,7 +74,7 @@ class RedisStore(Store):
             raise UnknownFormat(stored.too_new(f"Redis at {self._where}", version))
         self._is_checked = True
 
-    async def find(self, probe: Probe) -> list[Filed]:
+    async def find(self, probe: Probe) -> list[StoredRun]:
         indexes = [
             f"{PREFIX}{kind}:{indexed(probe.owner, value)}"
             for kind, values in (("tip", probe.tips), ("mark", probe.marks))
@@ -82,7 +82,7 @@ class RedisStore(Store):
         ]
         return [one for one in await self._find(probe.ids, indexes) if one.run.owner == probe.owner]
 
-    async def get(self, run_id: str) -> Filed | None:
+    async def get(self, run_id: str) -> StoredRun | None:
         return next(iter(await self._find([run_id], ())), None)
 
     async def last_edited(self, owner: str, links: Sequence[int]) -> str | None:
@@ -173,10 +173,10 @@ class RedisStore(Store):
     async def close(self) -> None:
         await self._redis.aclose()
 
-    async def _find(self, ids: Sequence[str], indexes: Sequence[str]) -> list[Filed]:
+    async def _find(self, ids: Sequence[str], indexes: Sequence[str]) -> list[StoredRun]:
         with self._faults():
             found = await self._redis.eval(scripts.FIND, 0, len(ids), *ids, *indexes)
-            return [_filed(_paired(run), _paired(account)) for run, account in found]
+            return [_stored_run(_paired(run), _paired(account)) for run, account in found]
 
     async def _each(self, command: str, kind: str, names: Sequence[str], *more: object) -> Any:
         """One command on many keys, in one round trip: the answers that are not empty, by name."""
@@ -233,13 +233,13 @@ def _paired(flat: list[bytes]) -> dict[bytes, bytes]:
     return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
-def _filed(fields: dict[bytes, bytes], account: dict[bytes, bytes]) -> Filed:
+def _stored_run(fields: dict[bytes, bytes], account: dict[bytes, bytes]) -> StoredRun:
     records = {
         name.removeprefix(_RECORD).decode(): stored.unpack_record(body)
         for name, body in fields.items()
         if name.startswith(_RECORD)
     }
-    return Filed(stored.unpack_run(fields[b"run"]), records, _spend(account))
+    return StoredRun(stored.unpack_run(fields[b"run"]), records, _spend(account))
 
 
 def _spend(fields: dict[bytes, bytes]) -> Spend:

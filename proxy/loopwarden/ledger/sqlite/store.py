@@ -16,8 +16,8 @@ import msgspec
 import orjson
 
 from loopwarden.config.settings import Settings
-from loopwarden.ledger import sqlite_schema, sqlite_writing
-from loopwarden.ledger.sqlite_writing import BALANCES, NUMBER
+from loopwarden.ledger.sqlite import schema, writing
+from loopwarden.ledger.sqlite.writing import BALANCES, NUMBER
 from loopwarden.ledger.store import (
     MOST_CANDIDATES,
     Batch,
@@ -32,7 +32,7 @@ from loopwarden.ledger.store import (
     unpack_spend,
 )
 from loopwarden.supervision.records import Link, Record
-from loopwarden.supervision.runs import Filed, Probe, Run, indexed
+from loopwarden.supervision.runs import Probe, Run, StoredRun, indexed
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING, Spend
@@ -65,7 +65,7 @@ class SqliteStore(Store):
     async def open(self) -> None:
         await self._in_thread(self._connect)
 
-    async def find(self, probe: Probe) -> list[Filed]:
+    async def find(self, probe: Probe) -> list[StoredRun]:
         lists = {
             "ids": probe.ids,
             "tips": [indexed(probe.owner, tip) for tip in probe.tips],
@@ -74,7 +74,7 @@ class SqliteStore(Store):
         arguments = {name: orjson.dumps(values).decode() for name, values in lists.items()}
         with self._faults():
             rows = await self._read(_FIND, {"owner": probe.owner, **arguments})
-            return [await self._filed(number, body) for number, body in rows]
+            return [await self._stored_run(number, body) for number, body in rows]
 
     async def last_edited(self, owner: str, links: Sequence[int]) -> str | None:
         with self._faults():
@@ -96,10 +96,10 @@ class SqliteStore(Store):
             rows = await self._read("SELECT body FROM links WHERE id = ?", [link_id(owner, name)])
             return unpack_link(rows[0][0]) if rows else None
 
-    async def get(self, run_id: str) -> Filed | None:
+    async def get(self, run_id: str) -> StoredRun | None:
         with self._faults():
             rows = await self._read("SELECT number, body FROM runs WHERE id = ?", [run_id])
-            return await self._filed(*rows[0]) if rows else None
+            return await self._stored_run(*rows[0]) if rows else None
 
     async def latest(self, before: float, count: int) -> list[Run]:
         query = "SELECT body FROM runs WHERE updated < ? ORDER BY updated DESC LIMIT ?"
@@ -131,10 +131,10 @@ class SqliteStore(Store):
             return {account: unpack_spend(body) for account, body in rows}
 
     async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
-        return await self._in_thread(lambda: sqlite_writing.write(self._connect(), batch))
+        return await self._in_thread(lambda: writing.write(self._connect(), batch))
 
     async def prune(self, settings: Settings, now: float) -> None:
-        while await self._in_thread(lambda: sqlite_writing.prune(self._connect(), settings, now)):
+        while await self._in_thread(lambda: writing.prune(self._connect(), settings, now)):
             pass
 
     async def close(self) -> None:
@@ -144,17 +144,17 @@ class SqliteStore(Store):
             await self._in_thread(self._writer.close)
         self._thread.shutdown()
 
-    async def _filed(self, number: int, body: bytes) -> Filed:
+    async def _stored_run(self, number: int, body: bytes) -> StoredRun:
         run = unpack_run(body)
         rows = await self._read("SELECT slot, body FROM records WHERE run = ?", [number])
         spend = await self.spend([run.id])
         records = {slot: unpack_record(record) for slot, record in rows}
-        return Filed(run, records, spend.get(run.id, NOTHING))
+        return StoredRun(run, records, spend.get(run.id, NOTHING))
 
     async def _read(self, query: str, arguments: Any) -> list[Any]:
         if self._reader is None:
             await self.open()
-            self._reader = sqlite_schema.open_for_reading(self.path)
+            self._reader = schema.open_for_reading(self.path)
         return self._reader.execute(query, arguments).fetchall()
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
@@ -169,5 +169,5 @@ class SqliteStore(Store):
             raise StoreError(f"{self.path}: {error}") from error
 
     def _connect(self) -> sqlite3.Connection:
-        self._writer = self._writer or sqlite_schema.open_for_writing(self.path, LOCK_PATIENCE_S)
+        self._writer = self._writer or schema.open_for_writing(self.path, LOCK_PATIENCE_S)
         return self._writer

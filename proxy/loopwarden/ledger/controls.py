@@ -41,7 +41,7 @@ class Conflict(Exception):
     """It is too late for that."""
 
 
-class Desk:
+class Controls:
     """Every method may raise `Missing` and `StoreError`. `by` is the name of a person's token."""
 
     def __init__(self, ledger: Ledger) -> None:

@@ -1,0 +1,1 @@
+"""The store for one process: a SQLite file."""
