@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loopwarden.config.loading import Overrides
+from loopwarden.dialects.routes import PROVIDERS
 from loopwarden.gateway.recording.journal import Notice
 from loopwarden.service import Options, running
 from loopwarden.telemetry.metrics import Metrics
@@ -43,10 +44,12 @@ async def supervise(command: Sequence[str], config: Path | None, overrides: Over
 
 
 def _environment(ours: Mapping[str, str], url: str) -> dict[str, str]:
-    theirs = {**ours, "OPENAI_BASE_URL": f"{url}/v1", "ANTHROPIC_BASE_URL": url}
+    theirs = dict(ours)
     theirs.pop("LOOPWARDEN_ADMIN_TOKEN", None)  # An agent must not decide its own holds.
-    if "OPENAI_API_BASE" in ours:  # Some frameworks prefer this older name.
-        theirs["OPENAI_API_BASE"] = f"{url}/v1"
+    for provider in PROVIDERS:
+        usual, *older = provider.url_variables
+        for variable in (usual, *ours.keys() & older):
+            theirs[variable] = provider.url_for_sdk(url)
     if any(name.lower() in ("http_proxy", "all_proxy") for name in ours):
         direct = ours.get("no_proxy") or ours.get("NO_PROXY")
         if direct != "*":
@@ -95,7 +98,8 @@ def _announce(notice: Notice, console: str) -> None:
 def _summary(metrics: Metrics) -> list[str]:
     total = metrics.total
     if not total("requests") + total("refusals"):
-        return ["No request came. Does the command read OPENAI_BASE_URL or ANTHROPIC_BASE_URL?"]
+        variables = " or ".join(provider.url_variables[0] for provider in PROVIDERS)
+        return [f"No request came. Does the command read {variables}?"]
 
     def interventions(mode: str) -> str:
         counts = {one: total("interventions", action=one, mode=mode) for one in Action}

@@ -16,6 +16,7 @@ from loopwarden.cli.support import (
 )
 from loopwarden.config.loading import Overrides, Providers
 from loopwarden.config.problems import ConfigError
+from loopwarden.dialects.routes import PROVIDERS
 from loopwarden.telemetry import logs
 
 
@@ -32,12 +33,7 @@ def run(
     from loopwarden.cli.child import supervise
     from loopwarden.service import CannotStart
 
-    anthropic = _base_url("ANTHROPIC_BASE_URL")
-    providers = Providers(
-        openai=_base_url("OPENAI_BASE_URL") or _base_url("OPENAI_API_BASE"),
-        # Anthropic's SDKs add the version themselves, and OpenAI's expect it in the base URL.
-        anthropic=anthropic and _with_version(anthropic),
-    )
+    providers = _providers_in_environment()
     logs.configure(logs.LogFormat.TEXT)
     logs.log.setLevel(logging.WARNING)  # The terminal is the command's.
     overrides = Overrides(
@@ -48,10 +44,12 @@ def run(
     raise typer.Exit(status)
 
 
-def _base_url(variable: str) -> str | None:
-    return checked_url(os.environ.get(variable, "").strip(), variable)
-
-
-def _with_version(url: str) -> str:
-    base, mark, query = url.partition("?")
-    return f"{base.rstrip('/').removesuffix('/v1')}/v1{mark}{query}"
+def _providers_in_environment() -> Providers:
+    """Find the base URLs that the command would have used without the proxy."""
+    urls = {}
+    for provider in PROVIDERS:
+        for variable in provider.url_variables:
+            if url := checked_url(os.environ.get(variable, "").strip(), variable):
+                urls[provider] = provider.url_from_sdk(url)
+                break
+    return urls

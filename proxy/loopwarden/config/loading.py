@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
@@ -16,16 +16,13 @@ from loopwarden.config import policies
 from loopwarden.config.problems import ConfigError, Problem, problems_of, unknown
 from loopwarden.config.reviewers import bad_reviewers
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
+from loopwarden.dialects.provider import Provider
 from loopwarden.supervision.policy import Mode
 
 LARGEST_FILE = 16 << 20
 
-
-class Providers(NamedTuple):
-    """Where each provider's clients go if no default upstream is set. None is the provider."""
-
-    openai: str | None = None
-    anthropic: str | None = None
+Providers = Mapping[Provider, str]
+"""Base URLs that stand in for the providers' own, where no default upstream is set."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +35,7 @@ class Overrides:
     """For every key."""
     private: bool = False
     """The proxy serves one command, so `console.url` is another's."""
-    providers: Providers = field(default_factory=Providers)
+    providers: Providers = field(default_factory=dict)
 
 
 def load(path: Path | None, overrides: Overrides | None = None) -> Settings:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from loopwarden.config.access import NAME_PATTERN, ConsoleSettings
 from loopwarden.config.urls import check_url
 from loopwarden.config.webhooks import WebhookSettings
+from loopwarden.dialects.routes import DEFAULT_ROUTES
 from loopwarden.supervision.policy import Policy
 from loopwarden.trajectory.edits import Placement
 from loopwarden.watchers.base import Section
@@ -18,19 +19,6 @@ from loopwarden.watchers.base import Section
 DEFAULT = "default"
 UNKNOWN = "unknown"
 """The name of every key that is not listed."""
-
-INFERENCE_ROUTES = (
-    "POST */chat/completions",
-    "POST /completions",
-    "POST /embeddings",
-    "POST /responses",
-    "POST /responses/compact",
-    "POST /responses/input_tokens",
-    "POST /messages",
-    "POST /messages/count_tokens",
-    "GET /models",
-    "GET /models/*",
-)
 
 
 def check_base_url(url: str) -> str:
@@ -58,7 +46,7 @@ class UpstreamSettings(Section, frozen=True):
         "listed keys only. Without it, the client's key is passed on.",
     )
     routes: tuple[str, ...] = Field(
-        default=INFERENCE_ROUTES,
+        default=DEFAULT_ROUTES,
         description="What an upstream with its own key serves, as patterns for `METHOD /path` "
         "without the `/v1`.",
     )

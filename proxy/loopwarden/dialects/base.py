@@ -1,5 +1,6 @@
 """What a dialect provides."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
@@ -17,6 +18,7 @@ from loopwarden.dialects.bodies import (
 )
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.provider import Provider
 from loopwarden.dialects.splicing import Splicer, add_usage
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
@@ -52,6 +54,21 @@ class Expectation(Struct, frozen=True):
 
 class Dialect(ABC):
     name: ClassVar[str]
+    provider: ClassVar[Provider]
+    step_route: ClassVar[str]
+    """How the route that asks for the model's next reply ends."""
+    counting_route: ClassVar[str] = ""
+    compacting_route: ClassVar[str] = ""
+    default_routes: ClassVar[tuple[str, ...]]
+    """Its part of the default for an upstream's `routes`."""
+    toolless_routes: ClassVar[re.Pattern[str] | None] = None
+    """Unsupervised routes on which a POST cannot make a model propose a call."""
+    stored_routes: ClassVar[re.Pattern[str] | None] = None
+    """Routes to something that the provider stores. The pattern's group is its id."""
+    storing_route: ClassVar[str] = ""
+    """How the route ends on which a POST stores something new, and returns its `id`."""
+    socket_refusal: ClassVar[str] = ""
+    """If set, a WebSocket on `step_route` is refused with these words."""
     history_field: ClassVar[str] = "messages"
     placement: ClassVar[Placement]
     """Where nudges go, unless the upstream's settings say otherwise."""
@@ -68,6 +85,14 @@ class Dialect(ABC):
     """The `tool_choice` that forbids calls."""
 
     # Reading a request
+
+    def serves(self, route: str) -> bool:
+        """Whether a route that ends like one of this dialect's really is one."""
+        return True
+
+    def recognises(self, body: Json) -> bool:
+        """Whether a recorded body, which comes without a route, shows that it is this dialect's."""
+        return False
 
     def items(self, body: Json) -> Items:
         items = body.get(self.history_field)
@@ -150,6 +175,23 @@ class Dialect(ABC):
     def with_limit(self, body: Json, limit: int) -> Json:
         named = [name for name in self.limit_fields if body.get(name)]
         return body | dict.fromkeys(named or self.limit_fields[:1], limit)
+
+    # Mending calls with no result, and results with no call
+
+    @abstractmethod
+    def mended(self, step: Items, results: Items, orphans: dict[str, int]) -> Items:
+        """The items of one step, with `results` added and `orphans` dropped."""
+
+    def pairs_across(self, earlier: int, later: int) -> bool:
+        """Whether a result after the reply at `later` may answer the reply before it."""
+        return False
+
+    def hides_calls(self, items: Items) -> bool:
+        """Whether `items` may refer to calls that only the provider can see."""
+        return False
+
+    def needs_a_call(self, result: Json) -> bool:
+        return True
 
     # History that the provider keeps
 

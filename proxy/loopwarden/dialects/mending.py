@@ -1,14 +1,11 @@
 """Finds calls with no result and results with no call, and mends them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from loopwarden.dialects import responses_items as kinds
 from loopwarden.dialects.base import Dialect, Items
-from loopwarden.dialects.bodies import Json, as_object, as_objects, as_text
-from loopwarden.dialects.messages import Messages
-from loopwarden.dialects.responses import Responses
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import Call, Output, Prompt, Reply, is_synthetic, signed
 
@@ -36,7 +33,7 @@ def faults(dialect: Dialect, items: Items, kept: Items | None) -> list[Pairing]:
     calls = [call for one in _replies(dialect, kept or []) for call in one.calls]
     current: Pairing | None = Pairing(-1, -1, calls) if kept != [] else None
     steps = [current] if current else []
-    hidden = isinstance(dialect, Responses) and "item_reference" in map(kinds.kind, items)
+    hidden = dialect.hides_calls(items)
     for message in dialect.read(items, 0, len(items)):
         if isinstance(message, Prompt):
             current = None
@@ -50,7 +47,7 @@ def faults(dialect: Dialect, items: Items, kept: Items | None) -> list[Pairing]:
                 current.answered[name] += 1
             elif not name:  # Some servers pair them by their order.
                 del current.unanswered[:1]
-            elif not hidden and _needs_a_call(dialect, items[message.at]):
+            elif not hidden and dialect.needs_a_call(items[message.at]):
                 current.orphans[name] = current.answered[name]
     for step in steps:
         # A halt of ours is scrubbed before it goes upstream.
@@ -70,45 +67,52 @@ def results_for(dialect: Dialect, step: Pairing, items: Items, kept: Items) -> I
 def mend(
     dialect: Dialect, items: Items, place: Place, results: Items, orphans: dict[str, int]
 ) -> int:
-    """Returns how many items that adds. What the client has mended since is left as it is.
+    """Mend the step at `place` in `items`, and return how many items that adds."""
+    span = slice(max(place.first, 0), place.last + 1)
+    before = len(items)
+    items[span] = dialect.mended(items[span], results, orphans)
+    return len(items) - before
 
-    An orphan is dropped, since as a user's text a tool's output would gain authority.
-    """
-    start = max(place.first, 0)
-    span = items[start : place.last + 1]
-    seen: Counter[str] = Counter()
 
-    def without_orphans(parts: Items) -> Iterator[Json]:
+@dataclass(slots=True)
+class ResultCounter:
+    """Counts a step's results by call, so that what the client has mended is left as it is."""
+
+    orphans: dict[str, int]
+    answered_id: Callable[[Any], str]
+    """Gives the id of the call that an item or a block answers, or "" if it is no result."""
+    seen: Counter[str] = field(default_factory=Counter)
+
+    def without_orphans(self, parts: Items) -> Items:
+        """Drop the orphans. Turned into a user's text, a tool's output would gain authority."""
+        kept = []
         for part in parts:
-            seen[name := _answers(part)] += 1
-            if name not in orphans or seen[name] <= orphans[name]:
-                yield part
+            call_id = self.answered_id(part)
+            self.seen[call_id] += 1
+            if call_id not in self.orphans or self.seen[call_id] <= self.orphans[call_id]:
+                kept.append(part)
+        return kept
 
-    def still_missing(parts: Items) -> Iterator[Json]:
-        for part in parts:
-            seen[name := _answers(part)] -= 1
-            if seen[name] < 0:
-                yield part
+    def still_missing(self, results: Items) -> Items:
+        """Those of `results` that `without_orphans` has not come across."""
+        missing = []
+        for result in results:
+            call_id = self.answered_id(result)
+            self.seen[call_id] -= 1
+            if self.seen[call_id] < 0:
+                missing.append(result)
+        return missing
 
-    if isinstance(dialect, Messages):
-        holders = [at for at, item in enumerate(span) if any(map(_answers, _blocks(item)))]
-        contents = {at: list(without_orphans(_blocks(span[at]))) for at in holders}
-        missing = list(still_missing([block for item in results for block in _blocks(item)]))
-        mended = list(span)
-        if holders:
-            blocks = contents[holders[-1]]
-            after = max((at + 1 for at, block in enumerate(blocks) if _answers(block)), default=0)
-            blocks[after:after] = missing
-        elif missing:
-            mended.append({"role": "user", "content": missing})
-        for at, blocks in contents.items():
-            mended[at] = {**span[at], "content": blocks or [{"type": "text", "text": LEFT_OUT}]}
-    else:
-        mended = [*without_orphans(span), *still_missing(results)]
-        if len(mended) < len(span) and not any(map(_answers, mended)):
-            mended.append({"role": "user", "content": LEFT_OUT})
-    items[start : place.last + 1] = mended
-    return len(mended) - len(span)
+
+def mend_items(
+    step: Items, results: Items, orphans: dict[str, int], answered_id: Callable[[Any], str]
+) -> Items:
+    """Mend a step in a dialect where each result is an item of its own."""
+    counter = ResultCounter(orphans, answered_id)
+    mended = counter.without_orphans(step) + counter.still_missing(results)
+    if len(mended) < len(step) and not any(map(answered_id, mended)):
+        mended.append({"role": "user", "content": LEFT_OUT})
+    return mended
 
 
 def _replies(dialect: Dialect, items: Items) -> list[Reply]:
@@ -119,11 +123,7 @@ def _within_reach(dialect: Dialect, steps: list[Pairing]) -> Iterator[Pairing]:
     """The steps whose calls a result may answer, the latest first."""
     for index in reversed(range(len(steps))):
         yield steps[index]
-        # Messages joins the model's messages in a row. Responses pairs by id alone.
-        is_joined = (
-            isinstance(dialect, Messages) and steps[index - 1].first + 1 == steps[index].first
-        )
-        if not (is_joined or isinstance(dialect, Responses)):
+        if not dialect.pairs_across(steps[index - 1].first, steps[index].first):
             return
 
 
@@ -134,24 +134,3 @@ def _answer(steps: Iterable[Pairing], name: str) -> bool:
                 del step.unanswered[index]
                 return True
     return False
-
-
-def _needs_a_call(dialect: Dialect, item: Json) -> bool:
-    """In Responses, another kind of output may answer a kind of call that we do not know."""
-    if not isinstance(dialect, Responses):
-        return True
-    return kinds.kind(item) in kinds.TEXT_OUTPUTS and bool(item.get("call_id"))
-
-
-def _blocks(item: object) -> list[Json]:
-    return as_objects(as_object(item).get("content"))
-
-
-def _answers(part: object) -> str:
-    """The id of the call that an item or a block answers. Empty if it is no result."""
-    fields = as_object(part)
-    if fields.get("role") in ("tool", "function"):
-        return as_text(fields.get("tool_call_id") or fields.get("name"))
-    if fields.get("type") == "tool_result":
-        return as_text(fields.get("tool_use_id"))
-    return kinds.call_id(fields) if kinds.is_output(fields) else ""

@@ -1,18 +1,27 @@
-"""Which dialect a path, or a recorded body, speaks."""
+"""The table of dialects, and which of them a route, a client or a recorded body belongs to."""
 
+from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Json, as_objects
-from loopwarden.dialects.chat import Chat
-from loopwarden.dialects.errors import BadRequest
-from loopwarden.dialects.messages import Messages
-from loopwarden.dialects.responses import Responses
+from loopwarden.dialects.bodies import Json
+from loopwarden.dialects.chat.dialect import Chat
+from loopwarden.dialects.errors import BadRequest, UpgradeRefused
+from loopwarden.dialects.messages.dialect import Messages
+from loopwarden.dialects.responses.dialect import Responses
 
 CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
 DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES)
+
+PROVIDERS = tuple(dict.fromkeys(dialect.provider for dialect in DIALECTS))
+KEY_HEADERS = tuple(dict.fromkeys(name for one in PROVIDERS for name in one.key_headers))
+DEFAULT_ROUTES = (
+    *(route for dialect in DIALECTS for route in dialect.default_routes),
+    "GET /models",
+    "GET /models/*",
+)
 
 
 class Endpoint(NamedTuple):
@@ -20,16 +29,6 @@ class Endpoint(NamedTuple):
     is_step: bool = True
     """False where a history is only counted or compacted. It is edited, but never halted."""
     compacts: bool = False
-
-
-_ENDINGS = {
-    "/chat/completions": Endpoint(CHAT),
-    "/responses": Endpoint(RESPONSES),
-    "/responses/compact": Endpoint(RESPONSES, is_step=False, compacts=True),
-    "/responses/input_tokens": Endpoint(RESPONSES, is_step=False),
-    "/messages": Endpoint(MESSAGES),
-    "/messages/count_tokens": Endpoint(MESSAGES, is_step=False),
-}
 
 
 @lru_cache(256)
@@ -48,19 +47,59 @@ def normalise(raw_path: str) -> str:
 
 @lru_cache(256)
 def endpoint_of(route: str) -> Endpoint | None:
-    """Only the end of a route counts, which covers Azure's deployments and gateways' prefixes."""
-    if route.endswith("/messages") and "/threads/" in route:  # OpenAI's Assistants
-        return None
-    return next((endpoint for end, endpoint in _ENDINGS.items() if route.endswith(end)), None)
+    """Find the supervised endpoint. Only a route's end counts, as Azure and gateways prefix it."""
+    for dialect in DIALECTS:
+        endpoints = {
+            dialect.step_route: Endpoint(dialect),
+            dialect.counting_route: Endpoint(dialect, is_step=False),
+            dialect.compacting_route: Endpoint(dialect, is_step=False, compacts=True),
+        }
+        for ending, endpoint in endpoints.items():
+            if ending and route.endswith(ending) and dialect.serves(route):
+                return endpoint
+    return None
+
+
+def dialect_of_client(headers: Container[str], otherwise: Dialect = CHAT) -> Dialect:
+    """Find the dialect whose provider's own header is among `headers`."""
+    for dialect in DIALECTS:
+        if dialect.provider.client_header and dialect.provider.client_header in headers:
+            return dialect
+    return otherwise
+
+
+def header_for_key(headers: Container[str]) -> str:
+    """Choose the header that is to carry an upstream's own key in place of the client's."""
+    provider = dialect_of_client(headers).provider
+    usual, *alternatives = provider.key_headers
+    if provider.client_header:
+        return usual
+    # Of several that the client has used, take the least usual, such as Azure's.
+    return next((name for name in (*alternatives, *KEY_HEADERS[::-1]) if name in headers), usual)
 
 
 def dialect_of_body(body: Json) -> Dialect:
-    """Where Chat and Messages cannot be told apart, they read alike."""
-    if "input" in body and "messages" not in body:
-        return RESPONSES
-    messages = as_objects(body.get("messages"))
-    if any(str(one.get("type")).endswith(("_call", "_call_output")) for one in messages):
-        return RESPONSES
-    blocks = (block for one in messages for block in as_objects(one.get("content")))
-    is_anthropic = any(b.get("type") in ("tool_use", "tool_result", "thinking") for b in blocks)
-    return MESSAGES if is_anthropic else CHAT
+    """Find a recorded body's dialect. One that no dialect recognises reads the same as Chat."""
+    return next((dialect for dialect in DIALECTS if dialect.recognises(body)), CHAT)
+
+
+def check_socket(route: str) -> None:
+    """Refuse a WebSocket on a route whose clients can fall back to HTTP."""
+    for dialect in DIALECTS:
+        if dialect.socket_refusal and route.endswith(dialect.step_route):
+            # On any other status, Codex spends seven tries before it falls back to HTTP.
+            raise UpgradeRefused(dialect.socket_refusal)
+
+
+def calls_no_tools(route: str) -> bool:
+    return any(one.toolless_routes and one.toolless_routes.search(route) for one in DIALECTS)
+
+
+def stored_ids(path: str) -> list[str]:
+    """List the ids in `path` of things that a provider stores."""
+    patterns = [one.stored_routes for one in DIALECTS if one.stored_routes]
+    return [found for pattern in patterns for found in pattern.findall(path)]
+
+
+def stores_something(route: str) -> bool:
+    return any(one.storing_route and route.endswith(one.storing_route) for one in DIALECTS)

@@ -62,15 +62,13 @@ class Gateway:
         await self._upstreams.session.close()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        anthropic = "anthropic-version" in request.headers
-        dialect: Dialect = routes.MESSAGES if anthropic else routes.CHAT
+        dialect = routes.dialect_of_client(request.headers)
         try:
             route = routes.normalise(request.rel_url.raw_path)
             endpoint = routes.endpoint_of(route) if request.method == "POST" else None
             dialect = endpoint.dialect if endpoint else dialect
             self._upstreams.refuse_loop(request)
-            anthropic = anthropic or dialect is routes.MESSAGES
-            caller = self.directory.identify(request.headers, request.method, route, anthropic)
+            caller = self.directory.identify(request.headers, request.method, route, dialect)
             self._intake.admit(request)
             if endpoint:
                 return await self._supervise(request, caller, endpoint)

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.dialects.bodies import Json
 from loopwarden.dialects.routes import CHAT
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
@@ -136,7 +136,7 @@ class Reviewer:
         return answer
 
     def _count(self, opened: OpenRun, body: dict[str, Any], reply: Json, text: str) -> None:
-        usage = CHAT.usage(as_object(reply.get("usage")))
+        usage = CHAT.usage(CHAT.usage_in(reply))
         if not (usage.input or usage.output):
             asked = sum(size(message["content"]) for message in body["messages"])
             usage = Usage(asked // BYTES_PER_TOKEN, len(text) // BYTES_PER_TOKEN)

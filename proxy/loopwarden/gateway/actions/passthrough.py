@@ -1,23 +1,16 @@
 """Routes that are not supervised: what may pass, and passing it."""
 
-import re
 from contextlib import suppress
 
 from aiohttp import StreamReader, web
 
+from loopwarden.dialects import routes
 from loopwarden.dialects.bodies import Unreadable, as_text, parse
-from loopwarden.dialects.errors import Unchecked, UpgradeRefused
+from loopwarden.dialects.errors import Unchecked
 from loopwarden.gateway.actions.websocket import relay_socket
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
 from loopwarden.gateway.runs.provider_history import Chaining
-
-# Posts that cannot make a model propose a call. Under tool rules, no other may pass unread.
-_CALLS_NO_TOOLS = re.compile(
-    r"/(?:completions|embeddings|moderations|rerank|tokenize|cancel)\Z"
-    r"|/(?:audio|images|videos|files|uploads|vector_stores|conversations|fine_tuning)(?:/|\Z)"
-)
-_STORED = re.compile(r"(?i)/(?:responses|conversations)/+([^/]+)")
 
 
 class Passer:
@@ -28,18 +21,17 @@ class Passer:
         self, request: web.BaseRequest, caller: Caller, route: str
     ) -> web.StreamResponse:
         is_upgrade = request.headers.get("upgrade", "").lower() == "websocket"
-        if is_upgrade and route.endswith("/responses"):
-            # On any other status, Codex spends seven tries before it falls back to HTTP.
-            raise UpgradeRefused("Responses are supervised over HTTP only.")
-        may_call = is_upgrade or (request.method == "POST" and not _CALLS_NO_TOOLS.search(route))
+        if is_upgrade:
+            routes.check_socket(route)
+        may_call = is_upgrade or (request.method == "POST" and not routes.calls_no_tools(route))
         if may_call and caller.is_bound_by_tool_rules:
             raise Unchecked("This key's policy has tool rules, and this route cannot be checked.")
         if is_upgrade:
             return await relay_socket(request, caller.upstream)
         if caller.upstream.has_key:
-            if _STORED.search(route):
-                await self._chaining.check_owner(caller, _STORED.findall(request.path) or [""])
-            elif request.method == "POST" and route.endswith("/conversations"):
+            if routes.stored_ids(route):
+                await self._chaining.check_owner(caller, routes.stored_ids(request.path) or [""])
+            elif request.method == "POST" and routes.stores_something(route):
                 return await self._create_conversation(request, caller)
         return await pass_through(request, caller, None)
 

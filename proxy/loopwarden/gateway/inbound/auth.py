@@ -7,15 +7,12 @@ from multidict import CIMultiDictProxy
 from loopwarden.config.keys import digest
 from loopwarden.config.loading import Providers
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
+from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.errors import Forbidden, KeyRefused
+from loopwarden.dialects.routes import KEY_HEADERS, PROVIDERS, dialect_of_client
 from loopwarden.gateway.upstream.client import Upstream, Upstreams
-from loopwarden.gateway.upstream.headers import KEY_HEADERS
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.trajectory.text import REDACTED, SHORTEST_KEY, encode
-
-# Where requests go if no default upstream is set, so that no key reaches the wrong provider.
-OPENAI = "https://api.openai.com/v1"
-ANTHROPIC = "https://api.anthropic.com/v1"
 
 
 @dataclass(slots=True, repr=False)
@@ -50,19 +47,20 @@ class Directory:
         self._upstreams = {
             name: upstreams.get(name, one) for name, one in settings.upstreams.items()
         }
-        self._openai = upstreams.get(DEFAULT, UpstreamSettings(base_url=providers.openai or OPENAI))
-        self._anthropic = upstreams.get(
-            DEFAULT, UpstreamSettings(base_url=providers.anthropic or ANTHROPIC)
-        )
+        # If no default upstream is set, a request goes to its own provider, and so does its key.
+        self._fallbacks = {
+            one: upstreams.get(DEFAULT, UpstreamSettings(base_url=providers.get(one, one.base_url)))
+            for one in PROVIDERS
+        }
 
     def identify(
-        self, headers: CIMultiDictProxy[str], method: str, route: str, anthropic: bool
+        self, headers: CIMultiDictProxy[str], method: str, route: str, dialect: Dialect
     ) -> Caller:
         key = _key_in(headers)
         owner = digest(key)
         listed = self._keys.get(owner) if key else None
         upstream = self._upstreams.get(listed.upstream if listed else DEFAULT)
-        upstream = upstream or (self._anthropic if anthropic else self._openai)
+        upstream = upstream or self._fallbacks[dialect_of_client(headers, dialect).provider]
         if listed is None and (upstream.has_key or self.settings.unknown_keys == "reject"):
             raise KeyRefused("This API key is not listed." if key else "An API key is required.")
         if upstream.has_key and not upstream.serves(f"{method} {route}"):

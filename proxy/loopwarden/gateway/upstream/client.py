@@ -1,6 +1,5 @@
 """Sends requests to a model API."""
 
-import re
 import secrets
 import ssl
 import time
@@ -20,6 +19,8 @@ from loopwarden.dialects.errors import (
     UpstreamTimedOut,
     UpstreamUnreachable,
 )
+from loopwarden.dialects.provider import Provider
+from loopwarden.dialects.routes import dialect_of_client
 from loopwarden.gateway.upstream.connections import Connector, send_over
 from loopwarden.gateway.upstream.headers import for_upstream
 from loopwarden.telemetry.logs import log
@@ -31,9 +32,6 @@ LARGEST_SOCKET_MESSAGE = 32 << 20
 BROKEN_BODY = "The body was cut off, or does not match its Content-Encoding."
 
 _CHECK_URL = "Check the model's name, and its base URL, which usually ends in /v1."
-_VERSION = re.compile(r"\A/+v1(?=/|\Z)")
-_VERSIONED = re.compile(r"/v\d\w*\Z")
-_AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")
 
 
 @dataclass(slots=True)
@@ -180,19 +178,14 @@ class Upstream:
         return form(f"{subject} {problem}.")
 
     def _url(self, request: web.BaseRequest) -> URL:
-        return self._located(request.rel_url, "anthropic-version" in request.headers)
+        return self._located(request.rel_url, dialect_of_client(request.headers).provider)
 
-    def _locate(self, target: URL, is_anthropic: bool) -> URL:
-        path, base = target.raw_path, self._base.raw_path.rstrip("/")
-        if path.startswith("/openai/"):  # Azure's clients spell the whole path themselves.
-            base = _AZURE_BASE.sub("", base, count=1)
-        elif is_anthropic and not _VERSIONED.search(base):
-            base += "/v1"  # Anthropic's SDK spells a base URL without it.
+    def _locate(self, target: URL, provider: Provider) -> URL:
         queries = (self._base.raw_query_string, target.raw_query_string)
         return URL.build(
             scheme=self._base.scheme,
             authority=self._base.raw_authority,
-            path=base + _VERSION.sub("", path),
+            path=provider.upstream_path(self._base.raw_path.rstrip("/"), target.raw_path),
             query_string="&".join(filter(None, queries)),
             encoded=True,
         )

@@ -2,7 +2,7 @@
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
-KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+from loopwarden.dialects.routes import KEY_HEADERS, header_for_key
 
 _HOP_BY_HOP = (
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
@@ -35,9 +35,8 @@ def for_upstream(sent: CIMultiDictProxy[str], via: str, own_key: str | None) -> 
     # A compressing server holds a stream back until it has enough to compress.
     headers["Accept-Encoding"] = "identity"
     if own_key is not None:
-        used = [name for name in KEY_HEADERS if headers.popall(name, None)]
-        if "anthropic-version" in headers:
-            used = ["x-api-key"]
-        name = used[-1] if used else "authorization"
+        name = header_for_key(headers)
+        for other in KEY_HEADERS:
+            headers.popall(other, None)
         headers[name] = f"Bearer {own_key}" if name == "authorization" else own_key
     return headers

@@ -1,10 +1,9 @@
-"""OpenAI's Responses."""
+"""Routes, requests and whole replies in OpenAI's Responses."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
-from loopwarden.dialects import responses_items as kinds
-from loopwarden.dialects import responses_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
     Changes,
@@ -16,8 +15,12 @@ from loopwarden.dialects.bodies import (
     dump,
     model_of,
 )
+from loopwarden.dialects.chat.dialect import OPENAI
 from loopwarden.dialects.content import halt_in, text_of, with_text
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.mending import mend_items
+from loopwarden.dialects.responses import items as kinds
+from loopwarden.dialects.responses import stream
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import PREFIX, Call, Message, is_synthetic
@@ -28,13 +31,27 @@ _LOST_HALT = f"{PREFIX} This run was stopped here before its task was finished."
 
 class Responses(Dialect):
     name = "responses"
+    provider = OPENAI
+    step_route = "/responses"
+    compacting_route = "/responses/compact"
+    counting_route = "/responses/input_tokens"
+    default_routes = (f"POST {step_route}", f"POST {compacting_route}", f"POST {counting_route}")
+    stored_routes = re.compile(r"(?i)/(?:responses|conversations)/+([^/]+)")
+    storing_route = "/conversations"
+    socket_refusal = "Responses are supervised over HTTP only."
     history_field = "input"
     placement = Placement.DEVELOPER
-    stream_endings = tuple(name.encode() for name in responses_stream.ENDINGS)
+    stream_endings = tuple(name.encode() for name in stream.ENDINGS)
     keeps_history = True
     limit_fields = ("max_output_tokens",)
     call_marker = b'"call_id"'
-    splicer = responses_stream.ResponsesSplicer
+    splicer = stream.ResponsesSplicer
+
+    def recognises(self, body: Json) -> bool:
+        if "messages" not in body:
+            return "input" in body
+        types = (str(item.get("type")) for item in as_objects(body["messages"]))
+        return any(kind.endswith(("_call", "_call_output")) for kind in types)
 
     def items(self, body: Json) -> Items:
         given = body.get("input")
@@ -121,6 +138,19 @@ class Responses(Dialect):
         types = {kinds.call_id(item): item["type"] for item in filter(kinds.is_call, said)}
         return [kinds.answer(types.get(call.id, "function_call"), call, t) for call, t in answers]
 
+    def mended(self, step: Items, results: Items, orphans: dict[str, int]) -> Items:
+        return mend_items(step, results, orphans, _answered_id)
+
+    def pairs_across(self, earlier: int, later: int) -> bool:
+        return True  # Calls and results are paired by id alone.
+
+    def hides_calls(self, items: Items) -> bool:
+        return "item_reference" in map(kinds.kind, items)
+
+    def needs_a_call(self, result: Json) -> bool:
+        # Another kind of output may answer a kind of call that we do not know.
+        return kinds.kind(result) in kinds.TEXT_OUTPUTS and bool(result.get("call_id"))
+
     def without_calls(self, body: Json) -> Json:
         return {**body, "tool_choice": self.no_calls}  # Its tools may be among its items.
 
@@ -162,7 +192,7 @@ class Responses(Dialect):
         return [as_text(one) for one in ids if one and not is_synthetic(one)]
 
     def assemble(self, events: Iterable[Event]) -> Json:
-        return responses_stream.assemble(events)
+        return stream.assemble(events)
 
     def said(self, reply: Json) -> list[Items]:
         return [as_objects(reply["output"])] if "output" in reply else []
@@ -186,7 +216,7 @@ class Responses(Dialect):
         if not super()._is_sealed(body, reply):
             return False
         items = self.items(body)
-        refers = bool(self.parent(body)) or "item_reference" in map(kinds.kind, items)
+        refers = bool(self.parent(body)) or self.hides_calls(items)
         return refers or self.next_reply(items, 0) is None
 
     def rewritten(self, reply: Json, changes: Changes) -> Json:
@@ -194,7 +224,7 @@ class Responses(Dialect):
         return reply
 
     def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
-        return list(responses_stream.rewritten(held, changes))
+        return list(stream.rewritten(held, changes))
 
     def synthesise(self, request: Json, saying: Saying) -> Json:
         part = {"type": "output_text", "text": saying.text, "annotations": []}
@@ -227,7 +257,11 @@ class Responses(Dialect):
         }
 
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
-        return responses_stream.events_of(reply)
+        return stream.events_of(reply)
+
+
+def _answered_id(item: object) -> str:
+    return kinds.call_id(as_object(item)) if kinds.is_output(item) else ""
 
 
 def _conversation(body: Json) -> str:

@@ -13,7 +13,7 @@ from loopwarden.dialects.bodies import (
     parse_exactly,
 )
 from loopwarden.dialects.events import Event, event, typed
-from loopwarden.dialects.responses_items import call_id, is_call, new_arguments, rewrite_output
+from loopwarden.dialects.responses.items import call_id, is_call, new_arguments, rewrite_output
 from loopwarden.dialects.splicing import Splicer, add_usage
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")

@@ -1,8 +1,7 @@
-"""Anthropic's Messages."""
+"""Routes, requests and whole replies in Anthropic's Messages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from loopwarden.dialects import messages_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
     Changes,
@@ -16,6 +15,9 @@ from loopwarden.dialects.bodies import (
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.messages import stream
+from loopwarden.dialects.messages.mending import mend_blocks
+from loopwarden.dialects.provider import Provider
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import (
@@ -40,14 +42,32 @@ _ERROR_TYPES = {
 
 class Messages(Dialect):
     name = "messages"
+    provider = Provider(
+        base_url="https://api.anthropic.com/v1",
+        url_variables=("ANTHROPIC_BASE_URL",),
+        key_headers=("x-api-key",),
+        client_header="anthropic-version",
+        sdk_version="/v1",
+    )
+    step_route = "/messages"
+    counting_route = "/messages/count_tokens"
+    default_routes = (f"POST {step_route}", f"POST {counting_route}")
     # Claude distrusts instructions inside a tool's result.
     placement = Placement.USER
     stream_endings = (b"message_stop",)
     limit_fields = ("max_tokens",)
     call_marker = b'"tool_use"'
-    splicer = messages_stream.MessagesSplicer
+    splicer = stream.MessagesSplicer
     keeps_history = True
     no_calls = {"type": "none"}  # noqa: RUF012
+
+    def serves(self, route: str) -> bool:
+        # OpenAI's Assistants API has a route that ends alike.
+        return not (route.endswith(self.step_route) and "/threads/" in route)
+
+    def recognises(self, body: Json) -> bool:
+        blocks = (block for item in as_objects(body.get("messages")) for block in _blocks(item))
+        return any(block.get("type") in ("tool_use", "tool_result", "thinking") for block in blocks)
 
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
         for at in range(start, stop):
@@ -138,6 +158,12 @@ class Messages(Dialect):
         ]
         return [{"role": "user", "content": blocks}]
 
+    def mended(self, step: Items, results: Items, orphans: dict[str, int]) -> Items:
+        return mend_blocks(step, results, orphans)
+
+    def pairs_across(self, earlier: int, later: int) -> bool:
+        return earlier + 1 == later  # The provider joins the model's messages in a row.
+
     def parent(self, body: Json) -> str | None:
         return as_text(as_object(body.get("thread")).get("previous_message_id")) or None
 
@@ -156,7 +182,7 @@ class Messages(Dialect):
         return super().resumed(kept | body, withheld)
 
     def assemble(self, events: Iterable[Event]) -> Json:
-        return messages_stream.assemble(events)
+        return stream.assemble(events)
 
     def said(self, reply: Json) -> list[Items]:
         blocks = [block for block in _blocks(reply) if block.get("text") != ""]
@@ -181,7 +207,7 @@ class Messages(Dialect):
         return reply
 
     def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
-        return list(messages_stream.rewritten(held, changes))
+        return list(stream.rewritten(held, changes))
 
     def synthesise(self, request: Json, saying: Saying) -> Json:
         block: Json = {"type": "text", "text": saying.text}
@@ -200,7 +226,7 @@ class Messages(Dialect):
         }
 
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
-        return messages_stream.events_of(reply)
+        return stream.events_of(reply)
 
     def error(self, error: ProxyError) -> Json:
         kind = "api_error" if error.status >= 500 else "invalid_request_error"

@@ -1,8 +1,8 @@
-"""OpenAI's Chat Completions."""
+"""Routes, requests and whole replies in OpenAI's Chat Completions."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from loopwarden.dialects import chat_stream
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
     Changes,
@@ -14,8 +14,11 @@ from loopwarden.dialects.bodies import (
     dump,
     model_of,
 )
+from loopwarden.dialects.chat import stream
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.mending import mend_items
+from loopwarden.dialects.provider import Provider
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import (
@@ -29,6 +32,11 @@ from loopwarden.trajectory.messages import (
 )
 from loopwarden.trajectory.usage import Usage
 
+OPENAI = Provider(
+    base_url="https://api.openai.com/v1",
+    url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    key_headers=("authorization", "api-key"),
+)
 MOST_CHOICES = 128
 
 _SPOKEN = ("content", "reasoning_content", "reasoning")
@@ -37,13 +45,20 @@ _RETURNED = (*_SPOKEN, "reasoning_details", "tool_calls", "function_call", "extr
 
 class Chat(Dialect):
     name = "chat"
+    provider = OPENAI
+    step_route = "/chat/completions"
+    default_routes = ("POST */chat/completions", "POST /completions", "POST /embeddings")
+    toolless_routes = re.compile(
+        r"/(?:completions|embeddings|moderations|rerank|tokenize|cancel)\Z"
+        r"|/(?:audio|images|videos|files|uploads|vector_stores|conversations|fine_tuning)(?:/|\Z)"
+    )
     # The only place that every server's rules on the order of roles allow, and that does not make
     # a chat template drop the model's earlier reasoning.
     placement = Placement.RESULT
     stream_endings = (b"[DONE]", b'"finish_reason":"', b'"finish_reason": "')
     limit_fields = ("max_completion_tokens", "max_tokens")
     call_marker = b'"name"'
-    splicer = chat_stream.ChatSplicer
+    splicer = stream.ChatSplicer
 
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
         for at in range(start, stop):
@@ -52,9 +67,8 @@ class Chat(Dialect):
                 case "assistant":
                     yield _reply(at, item)
                 case "tool" | "function":
-                    call_id = as_text(item.get("tool_call_id") or item.get("name"))
                     flagged = item.get("is_error") is True
-                    yield Output(at, call_id, text_of(item.get("content")), flagged)
+                    yield Output(at, _answered_id(item), text_of(item.get("content")), flagged)
                 case "user":
                     yield Prompt(at, text_of(item.get("content")))
                 case "system" | "developer":
@@ -120,11 +134,14 @@ class Chat(Dialect):
             {"role": "tool", "tool_call_id": call.id, "content": text} for call, text in answers
         ]
 
+    def mended(self, step: Items, results: Items, orphans: dict[str, int]) -> Items:
+        return mend_items(step, results, orphans, _answered_id)
+
     def tool_name(self, tool: Json) -> str:
         return as_text(as_object(tool.get("function") or tool.get("custom")).get("name"))
 
     def assemble(self, events: Iterable[Event]) -> Json:
-        return chat_stream.assemble(events)
+        return stream.assemble(events)
 
     def said(self, reply: Json) -> list[Items]:
         messages = (as_object(choice.get("message")) for choice in as_objects(reply.get("choices")))
@@ -161,7 +178,7 @@ class Chat(Dialect):
 
     def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
         message = self.rewritten(self.assemble(held), changes)["choices"][0]["message"]
-        return list(chat_stream.with_calls(held, as_objects(message.get("tool_calls"))))
+        return list(stream.with_calls(held, as_objects(message.get("tool_calls"))))
 
     def synthesise(self, request: Json, saying: Saying) -> Json:
         message, reason = self.halt_item(saying.text), "stop"
@@ -184,7 +201,13 @@ class Chat(Dialect):
 
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
         with_usage = as_object(request.get("stream_options")).get("include_usage")
-        return chat_stream.events_of(reply, bool(with_usage))
+        return stream.events_of(reply, bool(with_usage))
+
+
+def _answered_id(item: object) -> str:
+    fields = as_object(item)
+    is_result = fields.get("role") in ("tool", "function")
+    return as_text(fields.get("tool_call_id") or fields.get("name")) if is_result else ""
 
 
 def _reply(at: int, message: Json) -> Reply:
