@@ -1,4 +1,4 @@
-"""What is still to be written to the store. Whatever has gathered goes together."""
+"""Queues changes, and writes them to the store in batches."""
 
 import asyncio
 import secrets
@@ -60,18 +60,18 @@ class Backlog:
         return self._spent.get(account, NOTHING) + self._doubtful.get(account, NOTHING)
 
     def restore(self, opened: OpenRun) -> None:
-        """The store has lost a run, so what we have of it is written again."""
+        """Queues all that we have of a run, because the store has lost it."""
         if opened.accepted:
             opened.saved, opened.unsaved = 0, opened.records | opened.unsaved
             self.add_run(opened)
             self.restore_balance(opened.run.id, opened.spend)
 
     def restore_balance(self, account: str, balance: Spend) -> None:
-        """As a floor and not a sum, since every replica that knows the balance does the same."""
+        """Queues a lost balance as a floor, not a sum, since other replicas restore it too."""
         self._floors[account] = balance - self.spent(account)
 
     async def flush(self, settings: Settings, even_if_empty: bool = False) -> None:
-        """A write outlives a cancelled caller, or what it has taken along would be lost."""
+        """Writes the queue. The write outlives a cancelled caller, or its batch would be lost."""
         write = asyncio.ensure_future(self._write_all(settings, even_if_empty))
         write.add_done_callback(lambda done: done.cancelled() or done.exception())
         await asyncio.shield(write)

@@ -1,4 +1,4 @@
-"""What each run, and each key today, has spent."""
+"""Keeps count of what each run, and each key today, has spent."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -32,14 +32,14 @@ class Balances:
             self._backlog.add_spend({opened.run.id: spend, day: spend})
 
     async def of(self, account: str) -> Spend:
-        """With the store down, what was last known, plus what this process has spent since."""
+        """Reads a balance. With the store down, it is the last known plus what we spent since."""
         if self._store.shared or account not in self._known:
             with suppress(StoreError):
                 self._known[account] = await self._attempt(lambda: self._read(account))
         return self._known.setdefault(account, self._backlog.spent(account))
 
     def restore(self) -> None:
-        """Has those that are known written back, to a store that has lost them."""
+        """Queues the known balances for a store that has lost them."""
         for account, balance in self._known.items():
             self._backlog.restore_balance(account, balance)
 

@@ -1,4 +1,4 @@
-"""The runs that this process has open, and the links that it has made."""
+"""Caches the runs that this process has open, and the links that it has made."""
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -59,7 +59,7 @@ class OpenRun:
 
 
 def link_cache() -> LRUCache[tuple[str, str], Link]:
-    """By owner and id."""
+    """Makes a cache of links by owner and id, bounded in bytes."""
 
     def footprint(link: Link) -> int:
         texts = (link.said, link.withheld, link.unsent, link.taken)
@@ -69,7 +69,7 @@ def link_cache() -> LRUCache[tuple[str, str], Link]:
 
 
 class RunCache:
-    """Drops the least recently used. Runs are found by id, by tip and by their latest mark."""
+    """Finds open runs by id, tip or latest mark, and drops the least recently used."""
 
     def __init__(self) -> None:
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()

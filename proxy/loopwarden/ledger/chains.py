@@ -1,4 +1,4 @@
-"""History that a provider keeps: what each of its ids stands for."""
+"""Maps the ids of a history that a provider keeps to places in our runs."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ class Chains:
         """Those of keys that no upstream has taken."""
 
     async def get(self, owner: str, name: str) -> Link | None:
-        """Raises `StoreError` if the store is down and the link is not cached."""
+        """Finds a link. Raises `StoreError` if the store is down and it is not cached."""
         cached = self._ledger.links.get((owner, name)) or self._unstored.get((owner, name))
         store = self._ledger.store
         if cached and not store.shared:
@@ -31,7 +31,7 @@ class Chains:
             return cached
 
     async def put(self, owner: str, links: Mapping[str, Link], opened: OpenRun | None) -> None:
-        """Durably, with the run that they lead to: the next request may reach another replica."""
+        """Writes links now, with their run, since the next request may reach another replica."""
         if opened is None or opened.accepted:
             with suppress(StoreError):
                 await self._ledger.save_links(owner, links, opened)

@@ -1,4 +1,4 @@
-"""What a person can do to a run. Each act is a record, which any replica's gateway then obeys."""
+"""Records what a person does to a run, so that any replica's gateway obeys it."""
 
 import secrets
 import time
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from loopwarden.dialects.bodies import dump
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision import holding, slots, steering
+from loopwarden.supervision import holding, operating, slots, steering
 from loopwarden.supervision.adjustments import adjusted, retuned
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import (
@@ -30,8 +30,6 @@ from loopwarden.supervision.runs import State
 from loopwarden.trajectory.edits import Rewrite
 from loopwarden.trajectory.text import storable
 
-_OUTCOMES = {Order.RESUME: Outcome.CONTINUE, Order.NUDGE: Outcome.NUDGE, Order.STOP: Outcome.STOP}
-
 
 class Missing(Exception):
     """There is no such run or hold."""
@@ -42,7 +40,7 @@ class Conflict(Exception):
 
 
 class Controls:
-    """Every method may raise `Missing` and `StoreError`. `by` is the name of a person's token."""
+    """Acts on runs for the person named `by`. Any method may raise `Missing` or `StoreError`."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -54,7 +52,7 @@ class Controls:
         for hold in steering.undecided(opened.records):
             if hold.waits and time.time() >= hold.deadline:  # Its client may have left.
                 await self._ledger.time_out(opened, hold)
-        self._settle(opened)
+        self._update_state(opened)
         return opened
 
     async def hold(self, hold_id: str) -> tuple[OpenRun, Hold]:
@@ -65,7 +63,7 @@ class Controls:
         raise Missing("There is no such hold.")
 
     async def open_holds(self) -> list[tuple[OpenRun, Hold]]:
-        """Oldest first. They include the cards of check-ins that do not wait."""
+        """Lists the undecided holds, oldest first, with the check-ins that do not wait."""
         await self._ledger.flush()
         found = []
         for run_id in await self._ledger.attempt(self._ledger.store.held_runs):
@@ -77,7 +75,7 @@ class Controls:
     async def decide(
         self, hold_id: str, outcome: Outcome, by: str, message: str = "", pause_again: bool = False
     ) -> Decision:
-        """Raises `Conflict` for all but the first decision. `pause_again` goes one step further."""
+        """Decides a hold, or raises `Conflict` if it is decided. `pause_again` allows one step."""
         opened, hold = await self.hold(hold_id)
         decision = Decision(hold.id, time.time(), outcome, by, storable(message, ""))
         pause = None
@@ -86,30 +84,26 @@ class Controls:
             # Before the decision, or the run's next request might come first.
             pause = await self._record_command(opened, Order.PAUSE, by, "")
         first = await self._ledger.decide(opened, hold, decision)
-        self._settle(opened)
+        self._update_state(opened)
         if first != decision:
             if pause:
                 withdrawn = Applied(hold.at, hold.step, sent=False)
                 await self._ledger.record(opened, slots.applied(pause.id), withdrawn)
-            who = f"by {first.by}" if first.by else first.message.rstrip(".") or "it timed out"
+            cause = first.message.rstrip(".") or "it timed out"
+            who = f"by {first.by}" if first.by else cause
             raise Conflict(f"This hold is already decided: {first.outcome} ({who}).")
-        if not hold.waits and outcome is not Outcome.CONTINUE:
-            words = decision.message or (hold.nudge if outcome is Outcome.NUDGE else "")
-            await self._record_command(opened, Order(outcome), by, words)
+        if follow_up := operating.command_after(decision, hold):
+            order, words = follow_up
+            await self._record_command(opened, order, by, words)
         return decision
 
     async def command(self, run_id: str, order: Order, by: str, message: str = "") -> None:
-        """On a run that is held, it is the decision. Otherwise it waits for the next request."""
+        """Decides the hold that a run waits at, or leaves the command for its next request."""
         opened = await self.run(run_id)
-        held = [hold for hold in steering.undecided(opened.records) if hold.waits]
-        # Resuming a run must not approve a call that its person has not looked at.
-        if (
-            held
-            and order in _OUTCOMES
-            and (held[0].kind is not HoldKind.TOOL or order is Order.STOP)
-        ):
+        if decided := operating.hold_decided_by(order, opened.records):
+            hold, outcome = decided
             with suppress(Conflict):
-                await self.decide(held[0].id, _OUTCOMES[order], by, message)
+                await self.decide(hold.id, outcome, by, message)
                 return
         await self._record_command(opened, order, by, storable(message, ""))
 
@@ -156,15 +150,10 @@ class Controls:
             raise Conflict("The model has already been asked at this step.")
         return opened, hold
 
-    def _settle(self, opened: OpenRun) -> None:
-        """A run whose client has left has no request to say that it is no longer held."""
-        if opened.run.state is not State.HELD:
-            return
-        holds = steering.holds_at(opened.records, opened.run.length)
-        decisions = [steering.decision_on(opened.records, hold) for hold in holds]
-        if all(decisions):
-            is_stopped = any(one and one.outcome is Outcome.STOP for one in decisions[-1:])
-            self._ledger.update(opened, state=State.HALTED if is_stopped else State.RUNNING)
+    def _update_state(self, opened: OpenRun) -> None:
+        state = operating.current_state(opened.run, opened.records)
+        if state is not opened.run.state:
+            self._ledger.update(opened, state=state)
 
     async def _record_command(
         self, opened: OpenRun, order: Order, by: str, message: str

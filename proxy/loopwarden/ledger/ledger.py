@@ -1,4 +1,4 @@
-"""Runs as the proxy uses them: cached, written behind, and there even while the store is not."""
+"""Caches runs, writes their changes behind, and keeps them usable while the store is down."""
 
 import asyncio
 import time
@@ -52,7 +52,7 @@ class Ledger:
         return self.settings.transcripts
 
     async def open(self) -> None:
-        """Raises `UnknownFormat`. A store that is merely down is logged, and tried again later."""
+        """Opens the store, or raises `UnknownFormat`. One that is down is tried again later."""
         try:
             await self.store.open()
         except StoreError as error:
@@ -106,7 +106,7 @@ class Ledger:
             raise StoreError(self._fault) from error
 
     async def refresh(self, probe: Probe) -> list[OpenRun]:
-        """Brings the store's word on these runs into the cache, and returns them."""
+        """Reads the runs that match from the store, merges them into the cache and returns them."""
         cached = self.cache.find(probe) if self.store.shared else {}
         # Another replica may have taken a cached run away from the tip that it was found by.
         asked = Probe(probe.owner, probe.tips, probe.marks, [*{*probe.ids, *cached}])
@@ -117,7 +117,7 @@ class Ledger:
         return found
 
     async def open_run(self, run_id: str) -> OpenRun | None:
-        """Whoever owns it. For people, not for requests."""
+        """Finds a run by its id, whoever owns it. It is for people, not for requests."""
         stored = await self.attempt(lambda: self.store.get(run_id))
         opened = self._merge(stored) if stored else self.cache.get(run_id)
         return opened if opened and opened.accepted else None
@@ -149,7 +149,7 @@ class Ledger:
         self.touch(opened)
 
     async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
-        """Returns the first decision, which is the one that counts."""
+        """Records a decision on a hold. Returns the first one, which is the one that counts."""
         first = await self.record(opened, slots.decision(hold.id), decision)
         if first is decision:
             by = "person" if decision.by else "timeout"

@@ -29,7 +29,8 @@ class Tree:
         """Each run, and then those below it."""
         pending = [self]
         while pending:
-            yield (node := pending.pop())
+            node = pending.pop()
+            yield node
             pending += sorted(node.children, key=lambda child: -child.run.started)
 
     @property
@@ -54,19 +55,20 @@ async def tree_of(ledger: Ledger, run_id: str) -> Tree | None:
     for count, (siblings, name) in enumerate(pending):
         opened = await ledger.open_run(name) if count < LARGEST_TREE else None
         if opened:
-            siblings.append(node := Tree(opened.run, opened.spend))
+            node = Tree(opened.run, opened.spend)
+            siblings.append(node)
             pending += [(node.children, child.run) for child in each(opened.records, Child)]
     return next(iter(roots), None)
 
 
 async def tasks_of(ledger: Ledger, runs: Iterable[Run]) -> Mapping[str, str]:
-    """By a run's id, and none unless transcripts are kept. Raises `StoreError`."""
+    """Reads the tasks of runs by id, if transcripts are kept. Raises `StoreError`."""
     ids = [run.id for run in runs] if ledger.transcripts.limit else []
     return await ledger.attempt(partial(ledger.store.tasks, ids))
 
 
 async def spent_today(ledger: Ledger) -> dict[str, Spend]:
-    """By key's name, since midnight in UTC. Unlisted keys share a name. Raises `StoreError`."""
+    """Sums the UTC day's spend by key's name, which unlisted keys share. Raises `StoreError`."""
     now = time.time()
     names: dict[str, str] = {}
     async for runs in _latest(ledger, since=now - now % DAY_S):
@@ -79,19 +81,20 @@ async def spent_today(ledger: Ledger) -> dict[str, Spend]:
 
 
 async def compare_groups(ledger: Ledger) -> dict[str, dict[Group, Side]]:
-    """By key, over the latest runs of policies that have a control group. Raises `StoreError`."""
+    """Sums each key's latest runs by their side of the control group. Raises `StoreError`."""
     sides: dict[str, dict[Group, Side]] = {}
     async for runs in _latest(ledger):
         stalled = [run.id for run in runs if run.group and run.before_stall is not None]
         spend = await ledger.attempt(partial(ledger.store.spend, stalled))
         for run in runs:
-            if run.group:
-                side = sides.setdefault(run.key, {group: Side() for group in Group})[run.group]
-                side.runs += 1
-                if run.before_stall is not None:
-                    side.stalled += 1
-                    side.ended += run.stall_ended
-                    side.after_stall += spend.get(run.id, run.before_stall) - run.before_stall
+            if not run.group:
+                continue
+            side = sides.setdefault(run.key, {group: Side() for group in Group})[run.group]
+            side.runs += 1
+            if run.before_stall is not None:
+                side.stalled += 1
+                side.ended += run.stall_ended
+                side.after_stall += spend.get(run.id, run.before_stall) - run.before_stall
     return sides
 
 

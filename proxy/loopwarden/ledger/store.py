@@ -74,7 +74,7 @@ class Batch:
 
 
 class Store(ABC):
-    """Every method may raise `StoreError`."""
+    """Keeps runs, records, links and spend. Every method may raise `StoreError`."""
 
     shared: ClassVar[bool]
     """Whether other replicas write to it, so that a cached run may be out of date."""
@@ -83,7 +83,7 @@ class Store(ABC):
 
     @abstractmethod
     async def open(self) -> None:
-        """Raises `UnknownFormat`. After a `StoreError`, later calls try again by themselves."""
+        """Connects, or raises `UnknownFormat`. After a `StoreError`, later calls try again."""
 
     @abstractmethod
     async def find(self, probe: Probe) -> list[StoredRun]:
@@ -99,7 +99,7 @@ class Store(ABC):
 
     @abstractmethod
     async def get(self, run_id: str) -> StoredRun | None:
-        """Whoever owns it."""
+        """The run with this id, whoever owns it."""
 
     @abstractmethod
     async def latest(self, before: float, count: int) -> list[Run]:
@@ -124,7 +124,7 @@ class Store(ABC):
 
     @abstractmethod
     async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
-        """Returns, by run and slot, the records that were there first and have stayed."""
+        """Writes a batch. Returns, by run and slot, the earlier records that kept their slots."""
 
     @abstractmethod
     async def prune(self, settings: Settings, now: float) -> None:
@@ -135,12 +135,12 @@ class Store(ABC):
 
 
 def link_id(owner: str, name: str) -> str:
-    """Of a fixed length and alphabet, whatever a client has sent."""
+    """Makes a link's key, of a fixed length and alphabet whatever a client has sent."""
     return sha256(encode(f"{owner} {name}")).hexdigest()[:32]
 
 
 def day_account(owner: str, now: float) -> str:
-    """What one key spends on one day, in UTC."""
+    """Names the account of what one key spends on one day, in UTC."""
     return f"{_date(int(now // DAY_S))}:{owner}"
 
 

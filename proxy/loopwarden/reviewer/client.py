@@ -24,7 +24,7 @@ _UNPARSED = "x-stainless-raw-response"
 
 @dataclass
 class NoOpinion(Exception):
-    """`cause` goes on from "The reviewer", and quotes nothing that its upstream said."""
+    """Says why there is no answer. `cause` follows "The reviewer", and quotes no upstream."""
 
     result: ReviewResult
     cause: str
@@ -39,14 +39,14 @@ class Clients:
         self._making = asyncio.Lock()
 
     async def prepare(self, upstream: UpstreamSettings) -> "AsyncOpenAI":
-        """Importing the SDK takes about a second, so it is done off the event loop."""
+        """Makes an upstream's client, off the event loop since the SDK takes a second to import."""
         async with self._making:
             if upstream not in self._clients:
                 self._clients[upstream] = await asyncio.to_thread(_client, upstream)
         return self._clients[upstream]
 
     async def complete(self, upstream: UpstreamSettings, body: Mapping[str, Any]) -> Json:
-        """Raises `NoOpinion`. The caller limits the time."""
+        """Fetches a chat completion, or raises `NoOpinion`. The caller limits the time."""
         client, raw = await self.prepare(upstream), bytearray()
         import openai
 
@@ -95,7 +95,7 @@ def _client(upstream: UpstreamSettings) -> "AsyncOpenAI":
 
 
 def _own_headers(key: str) -> Callable[[Any], Awaitable[None]]:
-    """The SDK adds headers from `OPENAI_*` variables, which are meant for another server."""
+    """Makes a hook that replaces the SDK's headers, which `OPENAI_*` meant for another server."""
 
     async def replace_all(request: Any) -> None:
         for name in set(request.headers) - {_UNPARSED}:

@@ -75,7 +75,7 @@ class Reviewer:
 
     @contextmanager
     def seat(self, opened: OpenRun, settings: ReviewerSettings) -> Iterator[None]:
-        """To be held while asking. Raises `NoOpinion` if none is free: nothing queues."""
+        """Takes one of the `max_concurrent` places, or raises `NoOpinion`: nothing queues."""
         if self._open[settings.upstream] >= settings.max_concurrent:
             self._metrics.reviews[opened.run.key, ReviewResult.BUSY].inc()
             raise NoOpinion(ReviewResult.BUSY, "has `max_concurrent` calls open already")
@@ -93,7 +93,7 @@ class Reviewer:
         prompt: ReviewPrompt,
         timeout_s: float,
     ) -> A:
-        """Raises `NoOpinion`."""
+        """Asks a question and counts the result. Raises `NoOpinion`."""
         began = time.monotonic()
         try:
             answer = await self._ask(opened, settings, question, prompt, timeout_s)

@@ -33,7 +33,7 @@ class Sent:
     key: str
 
     def texts(self, entries: Mapping[int, Entry], wanted: Sequence[int]) -> dict[int, Passage]:
-        """By position in the run. Those that the provider keeps, or were trimmed, are missing."""
+        """Reads texts by position in the run, except trimmed ones and those the provider keeps."""
         history, items = self.history, self.dialect.items(parse(self.raw))
         messages = list(self.dialect.read(items, 0, len(items)))
         found = {}
@@ -61,7 +61,7 @@ def needed(entries: Mapping[int, Entry], step: int, steps: int) -> list[int]:
 
 
 async def stored_texts(ledger: Ledger, opened: OpenRun) -> dict[int, Passage]:
-    """Raises `StoreError`."""
+    """Reads a run's transcript, with what is still to be written. Raises `StoreError`."""
     if not ledger.transcripts.limit:
         return {}
     unsaved = dict(opened.passages)

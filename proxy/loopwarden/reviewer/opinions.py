@@ -22,13 +22,13 @@ MOST_POINTS = 10
 
 
 def can_be_asked(policy: Policy) -> bool:
-    """A reviewer that is switched off as a watcher still answers people."""
+    """Whether a policy names a reviewer. One that is off as a watcher still answers people."""
     settings = getattr(policy.watchers, REVIEWER)
     return bool(settings.upstream and settings.model)
 
 
 class Opinions:
-    """Each is asked for once, and then kept.
+    """Asks the reviewer for each opinion once, and keeps it.
 
     Both methods may raise `Missing`, `Conflict`, `NoOpinion` and `StoreError`.
     """
@@ -54,7 +54,7 @@ class Opinions:
         return await self._once(opened, slots.explanation(step), step, ask)
 
     async def review(self, run_id: str, by: str) -> Opinion:
-        """A run that has gone on since its review can have another."""
+        """Assesses a whole run. One that has gone on since its review can have another."""
         opened = await self._controls.run(run_id)
         run = opened.run
 
@@ -64,7 +64,11 @@ class Opinions:
                 opened, settings, questions.APPRAISE, prompt, settings.timeout_s
             )
             return Opinion(
-                *("review", run.steps, time.time(), by, settings.model or ""),
+                kind="review",
+                step=run.steps,
+                time=time.time(),
+                by=by,
+                model=settings.model or "",
                 text=words(said.assessment, prompt),
                 done=said.done,
                 went_wrong=tuple(words(one, prompt) for one in said.went_wrong[:MOST_POINTS]),

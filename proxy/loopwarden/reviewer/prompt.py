@@ -1,4 +1,4 @@
-"""A run, compressed to fit the reviewer's prompt. No I/O."""
+"""Writes a run as a transcript that fits the reviewer's prompt. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class ReviewPrompt:
 
 
 def size(text: str) -> int:
-    """In bytes, as a string in a request's body."""
+    """Counts a text's bytes, as a string in a request's body."""
     return len(orjson.dumps(text))
 
 
@@ -58,21 +58,15 @@ def window(entries: Mapping[int, Entry], last: int, steps: int) -> dict[int, Ent
 
 
 def transcript(prompt: ReviewPrompt, room: int) -> str:
-    """Within `room` bytes. Texts get shorter first, and only then do the oldest steps go."""
+    """Writes the run in `room` bytes. Texts get shorter first, and then the oldest steps go."""
     opening, closing = "<transcript>\n", "</transcript>"
     room -= size(opening + closing)
     head = [_fitted("task", prompt.task, room // 4, prompt.keys)]
     if prompt.latest_instruction:
         head += [_fitted("latest_instruction", prompt.latest_instruction, room // 8, prompt.keys)]
-    notes = [
-        line
-        for name, texts in (
-            ("sub_agent", prompt.sub_agents),
-            ("earlier_guidance", prompt.guidance),
-            ("finding", prompt.findings),
-        )
-        for line in _notes(name, texts, room // 12, prompt.keys)
-    ]
+    notes = _notes("sub_agent", prompt.sub_agents, room // 12, prompt.keys)
+    notes += _notes("earlier_guidance", prompt.guidance, room // 12, prompt.keys)
+    notes += _notes("finding", prompt.findings, room // 12, prompt.keys)
     room -= sum(map(size, (*head, *notes)))
     for width in WIDTHS:
         steps = _while_they_fit(_latest_first(prompt, width), room)
@@ -107,18 +101,18 @@ def _fitted(name: str, text: str, room: int, keys: Sequence[str]) -> str:
 def _latest_first(prompt: ReviewPrompt, width: int) -> Iterator[str]:
     last = max((entry.step for entry in prompt.entries.values()), default=0)
     for at, entry in reversed(list(prompt.entries.items())):
-        is_close = width > WIDTHS[-1] and (entry.step > last - CLOSE_UP or _is_instruction(entry))
+        is_important = entry.step > last - CLOSE_UP or entry.author is Author.PERSON
+        is_close = is_important and width > WIDTHS[-1]
         passage = prompt.passages.get(at, Passage())
         yield _line(_row(entry, passage, width * CLOSE_UP if is_close else width, prompt.keys))
 
 
-def _is_instruction(entry: Entry) -> bool:
-    return entry.author is Author.PERSON
-
-
 def _row(entry: Entry, passage: Passage, width: int, keys: Sequence[str]) -> Row:
-    speaker = _SPEAKERS[entry.author] if entry.author else "supervisor" if entry.ours else "agent"
-    pairs = [] if entry.author else list(zip_longest(entry.attempts, passage.calls))
+    if entry.author:
+        speaker, pairs = _SPEAKERS[entry.author], []
+    else:
+        speaker = "supervisor" if entry.ours else "agent"
+        pairs = list(zip_longest(entry.attempts, passage.calls))
     row = {
         speaker: _short(passage.text, width, keys),
         "calls": [_call(attempt, shown, width, keys) for attempt, shown in pairs[:MOST_CALLS]],
@@ -139,7 +133,7 @@ def _call(attempt: Attempt | None, shown: ShownCall | None, width: int, keys: Se
 
 
 def _short(text: str, width: int, keys: Sequence[str]) -> str:
-    """Keeps both ends, since a command's outcome is often its last line."""
+    """Blanks keys and cuts a text's middle, since a command's outcome is often its last line."""
     margin = width + max(map(len, keys), default=0) + 64  # A key is blanked before it is cut.
     if len(text) > 2 * margin:
         text = f"{text[:margin]} {text[-margin:]}"
@@ -151,5 +145,5 @@ def _short(text: str, width: int, keys: Sequence[str]) -> str:
 
 
 def _line(row: Row) -> str:
-    """No text can begin a line of its own, or close the transcript."""
+    """Writes a row as one line of JSON, in which no text can close the transcript."""
     return orjson.dumps(row).decode().replace("</", r"<\/") + "\n"

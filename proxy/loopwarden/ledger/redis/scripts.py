@@ -66,7 +66,7 @@ redis.call('EXPIRE', key, ttl)
 """
 
 # Returns the record that was there first, if any. A restored hold may come after its decision.
-FILE = f"""
+SAVE_RECORD = f"""
 local id, field, body, opens, closes, ttl = unpack(ARGV)
 local key = '{PREFIX}run:' .. id
 if redis.call('HSETNX', key, field, body) == 0 then return redis.call('HGET', key, field) end

@@ -132,12 +132,16 @@ class RedisStore(Store):
             await self.open()
         ttl = ceil(batch.settings.ledger.keep_days * DAY_S)
         pipe = self._redis.pipeline(transaction=True)
-        slots = [(one.run, slot, r) for one in batch.changes for slot, r in one.records.items()]
-        for run, slot, record in slots:
+        records = {
+            (change.run.id, slot): record
+            for change in batch.changes
+            for slot, record in change.records.items()
+        }
+        for (run_id, slot), record in records.items():
             opens = record.id if isinstance(record, Hold) else ""
             closes = record.hold if isinstance(record, Decision) else ""
             field = _RECORD + slot.encode()
-            pipe.eval(scripts.FILE, 0, run.id, field, pack(record), opens, closes, ttl)
+            pipe.eval(scripts.SAVE_RECORD, 0, run_id, field, pack(record), opens, closes, ttl)
         for change in batch.changes:
             _queue(pipe, change, ttl, ceil(batch.settings.transcripts.days * DAY_S))
         for name, link in batch.links.items():
@@ -153,11 +157,11 @@ class RedisStore(Store):
             *answers, epoch = await pipe.get(f"{PREFIX}epoch").execute()
             self.losses += self._epoch not in (None, epoch)
             self._epoch = epoch
-            firsts = zip(slots, answers, strict=False)
-            return {(run.id, slot): stored.unpack_record(b) for (run, slot, _), b in firsts if b}
+            firsts = zip(records, answers, strict=False)
+            return {place: stored.unpack_record(body) for place, body in firsts if body}
 
     async def prune(self, settings: Settings, now: float) -> None:
-        """Keys expire by themselves. This drops what the two shared indexes say of them."""
+        """Drops what the two shared indexes say of keys that have expired by themselves."""
         with self._faults():
             if self._may_hold_text and not settings.transcripts.limit:
                 async for key in self._redis.scan_iter(f"{PREFIX}passages:*", count=1_000):

@@ -13,24 +13,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import orjson
 
 from loopwarden.config.settings import Settings
+from loopwarden.ledger import store as stored
 from loopwarden.ledger.sqlite import schema, writing
-from loopwarden.ledger.sqlite.writing import BALANCES, NUMBER
-from loopwarden.ledger.store import (
-    MOST_CANDIDATES,
-    Batch,
-    Store,
-    StoreError,
-    link_id,
-    unpack_entry,
-    unpack_link,
-    unpack_passage,
-    unpack_record,
-    unpack_run,
-    unpack_spend,
-)
+from loopwarden.ledger.sqlite.writing import BALANCES, NUMBER, as_json
+from loopwarden.ledger.store import MOST_CANDIDATES, Batch, Store, StoreError, link_id
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun, indexed
 from loopwarden.trajectory.entries import Entry
@@ -38,16 +26,17 @@ from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING, Spend
 
 T = TypeVar("T")
+Decoder = Callable[[bytes], T]
 
 LOCK_PATIENCE_S = 0.5
 
 _FIND = f"""
-    SELECT number, body FROM runs WHERE owner = :owner AND number IN (
-        SELECT number FROM runs WHERE id IN (SELECT value FROM json_each(:ids))
-        UNION ALL SELECT runs.number FROM json_each(:tips) AS probed, runs WHERE runs.number IN (
+    SELECT number, body FROM runs WHERE owner = ? AND number IN (
+        SELECT number FROM runs WHERE id IN (SELECT value FROM json_each(?))
+        UNION ALL SELECT runs.number FROM json_each(?) AS probed, runs WHERE runs.number IN (
             SELECT number FROM runs WHERE tip = probed.value
             ORDER BY updated DESC LIMIT {MOST_CANDIDATES})
-        UNION ALL SELECT runs.number FROM json_each(:marks) AS probed, runs WHERE runs.number IN (
+        UNION ALL SELECT runs.number FROM json_each(?) AS probed, runs WHERE runs.number IN (
             SELECT number FROM runs WHERE mark = probed.value
             ORDER BY updated DESC LIMIT {MOST_CANDIDATES}))
 """
@@ -66,69 +55,58 @@ class SqliteStore(Store):
         await self._in_thread(self._connect)
 
     async def find(self, probe: Probe) -> list[StoredRun]:
-        lists = {
-            "ids": probe.ids,
-            "tips": [indexed(probe.owner, tip) for tip in probe.tips],
-            "marks": [indexed(probe.owner, mark) for mark in probe.marks],
-        }
-        arguments = {name: orjson.dumps(values).decode() for name, values in lists.items()}
-        with self._faults():
-            rows = await self._read(_FIND, {"owner": probe.owner, **arguments})
-            return [await self._stored_run(number, body) for number, body in rows]
+        tips = [indexed(probe.owner, tip) for tip in probe.tips]
+        marks = [indexed(probe.owner, mark) for mark in probe.marks]
+        lists = map(as_json, (probe.ids, tips, marks))
+        rows = await self._read(_FIND, probe.owner, *lists)
+        return [await self._stored_run(number, body) for number, body in rows]
 
     async def last_edited(self, owner: str, links: Sequence[int]) -> str | None:
-        with self._faults():
-            rows = await self._read(
-                "SELECT runs.id FROM json_each(?) AS probed JOIN records ON link = probed.value "
-                "JOIN runs ON number = run WHERE owner = ? "
-                "ORDER BY probed.key DESC, updated DESC LIMIT 1",
-                (orjson.dumps([indexed(owner, link) for link in links]).decode(), owner),
-            )
+        query = (
+            "SELECT runs.id FROM json_each(?) AS probed JOIN records ON link = probed.value "
+            "JOIN runs ON number = run WHERE owner = ? "
+            "ORDER BY probed.key DESC, updated DESC LIMIT 1"
+        )
+        rows = await self._read(query, as_json([indexed(owner, link) for link in links]), owner)
         return rows[0][0] if rows else None
 
     async def entries(self, run_id: str) -> dict[int, Entry]:
-        with self._faults():
-            rows = await self._read(f"SELECT at, body FROM entries WHERE run = {NUMBER}", [run_id])
-            return {at: unpack_entry(body) for at, body in rows}
+        query = f"SELECT at, body FROM entries WHERE run = {NUMBER}"
+        return await self._read_values(stored.unpack_entry, query, run_id)
 
     async def link(self, owner: str, name: str) -> Link | None:
-        with self._faults():
-            rows = await self._read("SELECT body FROM links WHERE id = ?", [link_id(owner, name)])
-            return unpack_link(rows[0][0]) if rows else None
+        key = link_id(owner, name)
+        query = "SELECT id, body FROM links WHERE id = ?"
+        links = await self._read_values(stored.unpack_link, query, key)
+        return links.get(key)
 
     async def get(self, run_id: str) -> StoredRun | None:
-        with self._faults():
-            rows = await self._read("SELECT number, body FROM runs WHERE id = ?", [run_id])
-            return await self._stored_run(*rows[0]) if rows else None
+        rows = await self._read("SELECT number, body FROM runs WHERE id = ?", run_id)
+        return await self._stored_run(*rows[0]) if rows else None
 
     async def latest(self, before: float, count: int) -> list[Run]:
-        query = "SELECT body FROM runs WHERE updated < ? ORDER BY updated DESC LIMIT ?"
-        with self._faults():
-            return [unpack_run(body) for (body,) in await self._read(query, (before, count))]
+        query = "SELECT number, body FROM runs WHERE updated < ? ORDER BY updated DESC LIMIT ?"
+        runs = await self._read_values(stored.unpack_run, query, before, count)
+        return list(runs.values())
 
     async def held_runs(self) -> list[str]:
-        query = "SELECT DISTINCT runs.id FROM open_holds JOIN runs ON number = run"
-        with self._faults():
-            return [run_id for (run_id,) in await self._read(query, ())]
+        rows = await self._read("SELECT DISTINCT runs.id FROM open_holds JOIN runs ON number = run")
+        return [run_id for (run_id,) in rows]
 
     async def passages(self, run_id: str) -> dict[int, Passage]:
-        with self._faults():
-            rows = await self._read(f"SELECT at, body FROM passages WHERE run = {NUMBER}", [run_id])
-            return {at: unpack_passage(body) for at, body in rows}
+        query = f"SELECT at, body FROM passages WHERE run = {NUMBER}"
+        return await self._read_values(stored.unpack_passage, query, run_id)
 
     async def tasks(self, run_ids: Sequence[str]) -> dict[str, str]:
         query = (
             "SELECT id, passages.body FROM runs JOIN passages ON run = number AND at = ? "
             "WHERE id IN (SELECT value FROM json_each(?))"
         )
-        with self._faults():
-            rows = await self._read(query, (TASK, orjson.dumps(run_ids).decode()))
-            return {run_id: unpack_passage(body).text for run_id, body in rows}
+        tasks = await self._read_values(stored.unpack_passage, query, TASK, as_json(run_ids))
+        return {run_id: task.text for run_id, task in tasks.items()}
 
     async def spend(self, accounts: Sequence[str]) -> dict[str, Spend]:
-        with self._faults():
-            rows = await self._read(BALANCES, [orjson.dumps(accounts).decode()])
-            return {account: unpack_spend(body) for account, body in rows}
+        return await self._read_values(stored.unpack_spend, BALANCES, as_json(accounts))
 
     async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
         return await self._in_thread(lambda: writing.write(self._connect(), batch))
@@ -145,17 +123,27 @@ class SqliteStore(Store):
         self._thread.shutdown()
 
     async def _stored_run(self, number: int, body: bytes) -> StoredRun:
-        run = unpack_run(body)
-        rows = await self._read("SELECT slot, body FROM records WHERE run = ?", [number])
+        with self._faults():
+            run = stored.unpack_run(body)
+        query = "SELECT slot, body FROM records WHERE run = ?"
+        records = await self._read_values(stored.unpack_record, query, number)
         spend = await self.spend([run.id])
-        records = {slot: unpack_record(record) for slot, record in rows}
         return StoredRun(run, records, spend.get(run.id, NOTHING))
 
-    async def _read(self, query: str, arguments: Any) -> list[Any]:
-        if self._reader is None:
-            await self.open()
-            self._reader = schema.open_for_reading(self.path)
-        return self._reader.execute(query, arguments).fetchall()
+    async def _read_values(
+        self, unpack: Decoder[T], query: str, *arguments: object
+    ) -> dict[Any, T]:
+        """Runs a query for keys and packed values, and unpacks the values."""
+        rows = await self._read(query, *arguments)
+        with self._faults():
+            return {key: unpack(body) for key, body in rows}
+
+    async def _read(self, query: str, *arguments: object) -> list[Any]:
+        with self._faults():
+            if self._reader is None:
+                await self.open()
+                self._reader = schema.open_for_reading(self.path)
+            return self._reader.execute(query, arguments).fetchall()
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         with self._faults():

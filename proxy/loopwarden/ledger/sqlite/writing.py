@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Iterable
 
 import orjson
 
@@ -24,6 +25,11 @@ _SAVE_RUN = """
         length = excluded.length, updated = excluded.updated, body = excluded.body
     WHERE excluded.length >= length
 """
+
+
+def as_json(values: Iterable[object]) -> str:
+    """Spells a list for SQLite's `json_each`."""
+    return orjson.dumps(list(values)).decode()
 
 
 def write(connection: sqlite3.Connection, batch: Batch) -> dict[tuple[str, str], Record]:
@@ -58,7 +64,7 @@ def write(connection: sqlite3.Connection, batch: Batch) -> dict[tuple[str, str],
             (change.run.id, slot): first
             for change in changes
             for slot, record in change.records.items()
-            if (first := _file(connection, change.run, slot, record))
+            if (first := _save_record(connection, change.run, slot, record))
         }
 
 
@@ -102,7 +108,7 @@ def prune(connection: sqlite3.Connection, settings: Settings, now: float) -> boo
 
 
 def _add_spend(connection: sqlite3.Connection, batch: Batch, now: float) -> None:
-    rows = connection.execute(BALANCES, [orjson.dumps(list(batch.spent)).decode()])
+    rows = connection.execute(BALANCES, [as_json(batch.spent)])
     balances = {account: unpack_spend(body) for account, body in rows}
     connection.executemany(
         "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)",
@@ -110,7 +116,9 @@ def _add_spend(connection: sqlite3.Connection, batch: Batch, now: float) -> None
     )
 
 
-def _file(connection: sqlite3.Connection, run: Run, slot: str, record: Record) -> Record | None:
+def _save_record(
+    connection: sqlite3.Connection, run: Run, slot: str, record: Record
+) -> Record | None:
     """Writes a record to an empty slot. If the slot is taken, returns what is in it."""
     link = indexed(run.owner, record.anchor.link) if isinstance(record, Edit) else None
     insert = f"INSERT OR IGNORE INTO records VALUES ({NUMBER}, ?, ?, ?)"
