@@ -3,81 +3,97 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test test-commands score demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
+.PHONY: run help test test-chains test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
-# Options go in ARGS, as in `make run ARGS="--shadow"`.
+## Starts the proxy. Options go in ARGS, as in `make run ARGS=--shadow`
 run: $(READY)
 	@$(BIN)/loopwarden serve $(ARGS)
 
+## Lists these targets
+help:
+	@awk -F: '/^## / { text = substr($$0, 4); next } text { printf "%-16s %s\n", $$1, text; text = "" }' Makefile
+
+## Runs the tests that are quick and need no server
 test: $(READY)
 	$(BIN)/pytest --numprocesses logical --maxprocesses 4 $(ARGS)
 
-# The tests that start whole processes one after another. Needs redis-server on PATH.
-test-commands: $(READY)
-	$(BIN)/pytest tests/cli/test_live_demo.py tests/cli/test_run.py tests/benchmarks/test_*.py $(ARGS)
+## Repeats the end-to-end tests with histories that the provider keeps
+test-chains: $(READY)
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 -m chains $(ARGS)
 
+## Tests that start whole processes (needs redis-server)
+test-commands: $(READY)
+	$(BIN)/pytest -m commands $(ARGS)
+
+## Runs the demo, which needs no key
 demo: $(READY)
 	@$(BIN)/loopwarden demo
 
+## Measures CPU and memory beside a bare pass-through
 bench: $(READY)
-	@$(BIN)/python -m tests.benchmarks $(ARGS)
+	@$(BIN)/python -m tools.benchmarks $(ARGS)
 
-# Scores detection on recorded runs, if CORPUS is there, and fails if a figure has fallen back.
 CORPUS ?= ../shared/corpus
+## Scores detection on the recorded runs in CORPUS, and fails if a figure has fallen
 score: $(READY)
-	@$(BIN)/python -m tests.corpus $(CORPUS) $(BIN)/loopwarden
+	@$(BIN)/python -m tools.corpus $(CORPUS) $(BIN)/loopwarden
 
+## Checks that the live proxy and `replay` agree on the recorded runs in CORPUS
+score-live: $(READY)
+	@$(BIN)/python -m tools.corpus.live $(CORPUS) $(ARGS)
+
+## Checks style, types and the direction of imports
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-# Rewrites the reference tables and the JSON Schema from the source.
+## Rewrites the reference tables and the JSON Schema from the source
 docs: $(READY)
 	$(BIN)/python -m docs.generate
 
-# Drives the console in chromium, or in the browser that CHROMIUM names.
+## Drives the console in chromium, or in the browser that CHROMIUM names
 test-browser: $(READY)
-	$(BIN)/pytest tests/browser/test_*.py $(ARGS)
+	$(BIN)/pytest -m browser $(ARGS)
 
-# Pictures of every page go to build/screenshots, and the largest pages are timed.
+## Saves a picture of every page in build/screenshots, and times the largest
 screenshots: $(READY)
 	$(BIN)/pytest -q -s tests/browser/tour.py
 
-# Odd bodies, limits, broken peers, signals, a full disk and a planted key.
+## Tests odd bodies, limits, broken peers, signals, a full disk and a planted key
 test-faults: $(READY)
-	$(BIN)/pytest tests/faults/test_*.py $(ARGS)
+	$(BIN)/pytest -m faults $(ARGS)
 
-# The property tests of the body and stream readers, on many more inputs.
 FUZZ_INPUTS ?= 100000
+## Gives the body and stream readers FUZZ_INPUTS generated inputs
 fuzz: $(READY)
 	FUZZ_INPUTS=$(FUZZ_INPUTS) $(BIN)/pytest tests/faults/test_readers.py $(ARGS)
 
-# Ten minutes of mixed traffic and faults, or as in `make soak ARGS="--minutes 60"`.
+## Sends mixed traffic and faults for ten minutes, or as in ARGS="--minutes 60"
 soak: $(READY)
-	@$(BIN)/python -m tests.soak $(ARGS)
+	@$(BIN)/python -m tools.soak $(ARGS)
 
-# Installs a wheel, and the last commit by its git URL, each in a fresh environment.
+## Installs a wheel, and the last commit, each in a fresh environment
 test-install: $(READY)
-	$(BIN)/pytest tests/packaging/test_install.py $(ARGS)
+	$(BIN)/pytest -m packaging $(ARGS)
 
-# Holds today's code to the release's ledger and interface. Needs git's history and redis-server.
+## Holds the code to the release's ledger and interface (needs git's history, redis-server)
 test-release: $(READY)
-	$(BIN)/pytest tests/release/test_*.py $(ARGS)
+	$(BIN)/pytest -m release $(ARGS)
 
-# Both ledgers' contract, and replicas on a real redis-server, which must be on PATH.
+## Tests both stores' contract, and replicas (needs redis-server)
 test-replicas: $(READY)
-	$(BIN)/pytest tests/replicas/test_*.py $(ARGS)
+	$(BIN)/pytest -m replicas $(ARGS)
 
-# Validates deploy/. Needs docker-compose, kustomize, kubernetes-validate and systemd-analyze.
+## Validates deploy/ (needs docker-compose, kustomize, kubernetes-validate, systemd-analyze)
 test-deploy: $(READY)
-	$(BIN)/pytest tests/deploy/test_*.py $(ARGS)
+	$(BIN)/pytest -m deploy $(ARGS)
 
-# Runs real agent frameworks through the proxy. They get an environment of their own.
 CLIENTS := .venv-clients
+## Runs real agent frameworks through the proxy (needs Node 22)
 test-clients: $(READY) $(CLIENTS)/.python $(CLIENTS)/.node
-	$(BIN)/pytest tests/clients/test_*.py $(ARGS)
+	$(BIN)/pytest -m clients $(ARGS)
 
 $(CLIENTS)/.python: tests/clients/requirements.txt
 	$(PYTHON) -m venv $(CLIENTS)
@@ -93,15 +109,18 @@ $(CLIENTS)/.node: tests/clients/package.json
 	npm install --prefix $(CLIENTS)/node --no-package-lock --no-audit --no-fund
 	@touch $@
 
+## Rewrites the Grafana dashboards from the source
 dashboards: $(READY)
 	$(BIN)/python -m grafana.generate
 
-# Needs prometheus, promtool and redis-server on PATH.
+## Tests the dashboards and alerts (needs prometheus, promtool, redis-server)
 test-dashboards: $(READY)
-	$(BIN)/pytest tests/dashboards/live/test_*.py $(ARGS)
+	$(BIN)/pytest -m prometheus $(ARGS)
 
+## Sets up .venv
 install: $(READY)
 
+## Pins the installed versions in constraints.txt
 constraints:
 	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --exclude-editable; } > constraints.new
 	mv constraints.new constraints.txt

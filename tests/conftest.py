@@ -1,4 +1,7 @@
+import gc
+import tomllib
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +9,29 @@ from tests.support.agent import Agent
 from tests.support.proxy import Proxy, http_session
 from tests.support.speakers import SPEAKERS
 from tests.support.upstream import serving
+
+TESTS = Path(__file__).parent
+PYTEST = tomllib.loads((TESTS.parent / "pyproject.toml").read_text("utf-8"))["tool"]["pytest"]
+SUITES = [line.partition(":")[0] for line in PYTEST["ini_options"]["markers"]]
+
+
+def pytest_configure(config):
+    """Leaves out the marked suites, unless the command line asks for a marker or a path."""
+    is_everything = all(Path(argument).resolve() == TESTS for argument in config.args)
+    if is_everything and not config.option.markexpr:
+        config.option.markexpr = f"not ({' or '.join(SUITES)})"
+
+
+def pytest_itemcollected(item):
+    """Gives a test the marker that its folder is named after."""
+    if item.path.parent.name in SUITES:
+        item.add_marker(item.path.parent.name)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from going over the imported SDKs again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture
@@ -46,7 +72,12 @@ def stream(request):
     return request.param
 
 
-@pytest.fixture(params=SPEAKERS)
+def _marked(style):
+    is_kept_by_provider = style in ("referring", "chained", "conversation", "thread")
+    return pytest.param(style, marks=[pytest.mark.chains] if is_kept_by_provider else [])
+
+
+@pytest.fixture(params=[_marked(style) for style in SPEAKERS])
 def style(request):
     """Each dialect, and each way to keep history. Parametrise `style` to choose fewer."""
     return request.param

@@ -1,7 +1,11 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.cli.commands import run
+
+pytestmark = pytest.mark.commands
 
 
 def test_the_demo_plays_three_runs_leaves_nothing_behind_and_says_what_the_readme_quotes(tmp_path):

@@ -3,9 +3,13 @@ import re
 import socket
 import subprocess
 
+import pytest
+
 from loopwarden.ledger.controls import Controls
 from loopwarden.supervision.records import Outcome
 from tests.cli.commands import LOOPWARDEN, PATIENCE_S, environment, run
+
+pytestmark = pytest.mark.commands
 
 
 async def test_the_samples_show_every_kind_of_supervision_on_a_proxy_started_elsewhere(

@@ -12,6 +12,8 @@ from loopwarden.cli.main import app
 from tests.support import scripts
 from tests.support.proxy import eventually
 
+pytestmark = pytest.mark.commands
+
 MARKUP = "[bold]<b>x</b>[/bold]"
 HOSTILE = f"{MARKUP}\x1b]0;title\x07\x9b2J\u202e\r\nforged"
 

@@ -7,6 +7,8 @@ from loopwarden.cli.main import app
 from tests.cli.commands import run
 from tests.support.chat import loop
 
+pytestmark = pytest.mark.commands
+
 STUCK = json.dumps({"id": "stuck", "messages": loop(12)})
 FINE = json.dumps({"messages": loop(1)})
 

@@ -26,6 +26,8 @@ raise SystemExit(3)
 STUCK = """
 import asyncio, os
 from loopwarden.demo.agent import client_for, work
+
+pytestmark = pytest.mark.commands
 client = client_for(os.environ["OPENAI_BASE_URL"], "dummy")
 print(asyncio.run(work(client, "Ship it.", lambda *step: asyncio.sleep(0))))
 """

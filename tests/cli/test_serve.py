@@ -10,6 +10,8 @@ from loopwarden.demo.model import scripted_model
 from loopwarden.demo.scripts import SCRIPTS
 from tests.cli.commands import PATIENCE_S, run, serving
 
+pytestmark = pytest.mark.commands
+
 
 @pytest.fixture
 async def upstream():

@@ -1,6 +1,8 @@
 """How much text the store keeps."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -22,9 +24,15 @@ def insists(seen):
 
 
 async def stored(proxy):
+    """The planted texts that are in the store's rows, or anywhere else in its files."""
     await proxy.stop()
     raw = b"".join(file.read_bytes() for file in proxy.store.parent.iterdir())
-    return {text for text in (TASK, ARGUMENT, RESULT, TAIL) if text.encode() in raw}
+    # In the file, a long value can be split between two pages.
+    with closing(sqlite3.connect(proxy.store)) as database:
+        tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        rows = [database.execute(f"SELECT * FROM {name}").fetchall() for (name,) in tables]
+    contents = raw + repr(rows).encode()
+    return {text for text in (TASK, ARGUMENT, RESULT, TAIL) if text.encode() in contents}
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from tests.support.proxy import ADMIN_TOKEN, Proxy, http_session, listed
 from tests.support.scripts import Call, Move, call, healthy, thoughtful
 from tests.support.speakers import CHAINS, DIALECTS, SPEAKERS
 
+pytestmark = pytest.mark.commands
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 FAULTY = """
 [loopwarden.watchers]

@@ -4,6 +4,7 @@ A speaker's `messages` are the whole history, or what is new where the provider 
 """
 
 import json
+import ssl
 from dataclasses import dataclass
 
 import anthropic
@@ -11,6 +12,9 @@ import openai
 
 from tests.support.chat import user
 from tests.support.scripts import Call
+
+TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""Agents speak plain HTTP. Without this, each client would load the trusted certificates."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Speaker:
         self.client = self.client_type(
             base_url=url + self.base,
             api_key=key,
-            http_client=self.sdk.DefaultAsyncHttpxClient(event_hooks=hooks, trust_env=False),
+            http_client=self.sdk.DefaultAsyncHttpxClient(
+                event_hooks=hooks, trust_env=False, verify=TLS
+            ),
             _strict_response_validation=True,
         )
 

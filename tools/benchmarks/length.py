@@ -2,10 +2,10 @@
 
 from statistics import median
 
-from tests.benchmarks.conversations import DIALECTS
-from tests.benchmarks.load import loading
-from tests.benchmarks.tables import figure, row, size, table
-from tests.benchmarks.targets import loopwarden
+from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.load import loading
+from tools.benchmarks.tables import figure, row, size, table
+from tools.benchmarks.targets import loopwarden
 
 RUNS = {100: 20, 10: 3, 1: 1}
 """How many runs a round has of each length, as a divisor of the longest."""

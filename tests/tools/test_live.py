@@ -3,9 +3,9 @@
 import pytest
 
 from loopwarden.supervision.supervisor import Supervisor
-from tests.corpus import live
 from tests.support.clock import Clock
 from tests.support.transcripts import did, transcript
+from tools.corpus import live
 
 
 @pytest.mark.parametrize(("clock_runs", "disagreements"), [(True, 0), (False, 2)])

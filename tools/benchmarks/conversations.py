@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from tests.benchmarks.spellings import TOOLS, Chat, Messages, Responses
+from tools.benchmarks.spellings import TOOLS, Chat, Messages, Responses
 
 DIALECTS = {"chat": Chat(), "responses": Responses(), "messages": Messages()}
 WORDS = (

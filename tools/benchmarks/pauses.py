@@ -5,10 +5,10 @@ import random
 import time
 from itertools import pairwise
 
-from tests.benchmarks.conversations import DIALECTS, new_step
-from tests.benchmarks.load import expect, in_turn, loading
-from tests.benchmarks.tables import figure, row, table
-from tests.benchmarks.targets import Spoilt
+from tools.benchmarks.conversations import DIALECTS, new_step
+from tools.benchmarks.load import expect, in_turn, loading
+from tools.benchmarks.tables import figure, row, table
+from tools.benchmarks.targets import Spoilt
 
 PACE_S = 0.002
 REPEATS = 4

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from aiohttp import ClientSession, TCPConnector
 
-from tests.benchmarks.conversations import Conversation
-from tests.benchmarks.model import serving_model
-from tests.benchmarks.spellings import SAID
-from tests.benchmarks.targets import KEY, PATIENCE_S, Spoilt, loopwarden, passthrough
+from tools.benchmarks.conversations import Conversation
+from tools.benchmarks.model import serving_model
+from tools.benchmarks.spellings import SAID
+from tools.benchmarks.targets import KEY, PATIENCE_S, Spoilt, loopwarden, passthrough
 
 HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
 LOOK_S = 0.1

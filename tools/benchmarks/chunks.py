@@ -4,9 +4,9 @@ import asyncio
 import itertools
 import time
 
-from tests.benchmarks.conversations import DIALECTS
-from tests.benchmarks.load import Sample, expect, in_turn, loading
-from tests.benchmarks.tables import figure, ratio, row, table
+from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.load import Sample, expect, in_turn, loading
+from tools.benchmarks.tables import figure, ratio, row, table
 
 STREAMS = 32
 PACE_S = 0.016

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import uvloop
 
-from tests.benchmarks.chunks import chunks
-from tests.benchmarks.conversations import DIALECTS
-from tests.benchmarks.footprint import idle, memory
-from tests.benchmarks.length import length
-from tests.benchmarks.pauses import pauses
-from tests.benchmarks.per_request import requests
-from tests.benchmarks.targets import LEDGERS, Spoilt
+from tools.benchmarks.chunks import chunks
+from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.footprint import idle, memory
+from tools.benchmarks.length import length
+from tools.benchmarks.pauses import pauses
+from tools.benchmarks.per_request import requests
+from tools.benchmarks.targets import LEDGERS, Spoilt
 
 PARTS = {part.__name__: part for part in (requests, chunks, idle, memory, length, pauses)}
 

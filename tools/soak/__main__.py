@@ -19,7 +19,7 @@ from yarl import URL
 
 from loopwarden.config.keys import digest
 from tests.cli.commands import serving
-from tests.soak.traffic import GUARDED_KEY, Traffic
+from tools.soak.traffic import GUARDED_KEY, Traffic
 
 AGENTS = 32
 READ_TIMEOUT_S = 5

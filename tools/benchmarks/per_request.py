@@ -3,10 +3,10 @@
 import itertools
 from statistics import median
 
-from tests.benchmarks.conversations import DIALECTS
-from tests.benchmarks.load import in_turn, loading
-from tests.benchmarks.tables import figure, ratio, row, size, table
-from tests.benchmarks.targets import litellm
+from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.load import in_turn, loading
+from tools.benchmarks.tables import figure, ratio, row, size, table
+from tools.benchmarks.targets import litellm
 
 LONG_KB = 500
 """From here a round adds little to a conversation, so the next round carries on with it."""

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.dashboards.live.prometheus import program
+from tests.dashboards.prometheus.prometheus import program
 from tests.dashboards.reading import DEPLOYED
 
 

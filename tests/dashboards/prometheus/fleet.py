@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from loopwarden.config.keys import digest
 from loopwarden.demo.samples import SAMPLES, configuration, key_of
 from loopwarden.demo.scripts import MODEL
-from tests.dashboards.live.prometheus import SCRAPE_S, Period, prometheus, running
+from tests.dashboards.prometheus.prometheus import SCRAPE_S, Period, prometheus, running
 from tests.support import chat, scripts
 from tests.support.proxy import ADMIN_TOKEN, http_session
 from tests.support.redis import free_port, redis_server

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.corpus.floors import LEAST, MOST, shortfalls
+from tools.corpus.floors import LEAST, MOST, shortfalls
 
 AT_THE_LIMIT = LEAST | MOST
 

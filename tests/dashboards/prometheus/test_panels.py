@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from tests.dashboards.live.fleet import SCRAPES, recorded
-from tests.dashboards.live.prometheus import SCRAPE_S
+from tests.dashboards.prometheus.fleet import SCRAPES, recorded
+from tests.dashboards.prometheus.prometheus import SCRAPE_S
 from tests.dashboards.reading import PANELS
 
 EXTRAPOLATION = 1.5 / SCRAPES

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.corpus.floors import shortfalls
+from tools.corpus.floors import shortfalls
 
 SEEDS = (1, 2, 3)
 

@@ -19,9 +19,9 @@ from loopwarden.config.keys import digest
 from loopwarden.ledger.redis.store import RedisStore
 from loopwarden.ledger.sqlite.store import SqliteStore
 from loopwarden.ledger.store import DAY_S, Store, day_account
-from tests.benchmarks.spellings import Chat
 from tests.cli.commands import environment, serving
 from tests.support.redis import free_port, redis_server
+from tools.benchmarks.spellings import Chat
 
 KEY = "sk-dummy"
 LEDGERS = {"sqlite": "SQLite", "redis": "Redis"}

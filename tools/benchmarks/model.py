@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from tests.benchmarks.conversations import DIALECTS
-from tests.benchmarks.spellings import STREAMED
+from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.spellings import STREAMED
 
 
 class Model:

@@ -3,10 +3,10 @@
 import resource
 from functools import partial
 
-from tests.benchmarks.conversations import DIALECTS
-from tests.benchmarks.load import loading, settle
-from tests.benchmarks.tables import figure, row, table
-from tests.benchmarks.targets import LEDGERS, Spoilt, litellm, loopwarden, passthrough
+from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.load import loading, settle
+from tools.benchmarks.tables import figure, row, table
+from tools.benchmarks.targets import LEDGERS, Spoilt, litellm, loopwarden, passthrough
 
 
 async def idle(options):

@@ -124,7 +124,7 @@ async def check(groups, folder, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("make score-live", description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--sample", type=int, default=5, help="planted runs of each kind")
     parser.add_argument("--seed", type=int, default=1)

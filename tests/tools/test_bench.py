@@ -8,7 +8,9 @@ from statistics import mean
 
 import pytest
 
-from tests.benchmarks.conversations import DIALECTS, Conversation
+from tools.benchmarks.conversations import DIALECTS, Conversation
+
+pytestmark = pytest.mark.commands
 
 
 @pytest.mark.parametrize("size", [2_000, 100_000, 1_000_000])
@@ -31,7 +33,7 @@ def test_conversations_grow_a_step_at_a_time_around_their_size(name, size):
     ],
 )
 def test_a_short_run_prints_tables_of_figures(options, labels):
-    command = [sys.executable, "-m", "tests.benchmarks", "--rounds", "1", *options.split()]
+    command = [sys.executable, "-m", "tools.benchmarks", "--rounds", "1", *options.split()]
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
     rows = re.findall(r"^\| (.+?) \| ([\d.]+) \| ([\d.]+) \|", printed, re.MULTILINE)
     assert [label for label, *_ in rows] == labels
