@@ -31,7 +31,7 @@ from loopwarden.ledger.store import Store
 from loopwarden.telemetry.logs import Lapses, log
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.watchers.table import INSTALLED
-from loopwarden.webhooks.courier import Courier
+from loopwarden.webhooks.sender import WebhookSender
 
 DRAIN_S = 30.0
 """How long open requests may take to finish once the process is told to stop."""
@@ -74,9 +74,9 @@ class Service:
         self.gateway = Gateway(
             settings, self.ledger, self.metrics, lapses, options.overrides.providers, options.clock
         )
-        self.courier = Courier(self.metrics)
-        self.courier.configure(settings)
-        self.gateway.journal.listeners.append(self.courier.tell)
+        self.webhooks = WebhookSender(self.metrics)
+        self.webhooks.configure(settings)
+        self.gateway.journal.listeners.append(self.webhooks.send)
         self.admin_token = options.admin_token or new_token()
         self.ready = False
         self.url = self.admin_url = URL()
@@ -89,7 +89,7 @@ class Service:
 
     def reload(self, settings: Settings) -> None:
         self.gateway.configure(settings)
-        self.courier.configure(settings)
+        self.webhooks.configure(settings)
         self.ledger.settings = settings
         self.metrics.reloads["ok"].inc()
         self.metrics.config_ok.set(1)
@@ -107,7 +107,7 @@ async def running(options: Options) -> AsyncIterator[Service]:
     service = Service(options)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(service.gateway.close)
-        stack.push_async_callback(service.courier.close)
+        stack.push_async_callback(service.webhooks.close)
         await service.ledger.open()
         stack.push_async_callback(service.ledger.close)
         _keep_running(stack, service.ledger.maintain())
@@ -129,7 +129,7 @@ async def running(options: Options) -> AsyncIterator[Service]:
         )
         console.add_routes(OpinionRoutes(service.ledger, service.gateway.reviewer).routes())
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
-        service.courier.console_url = str(service.admin_url)
+        service.webhooks.console_url = str(service.admin_url)
         service.url = await listen(
             stack, service.gateway.handle, options.host, options.port, options.drain_s
         )

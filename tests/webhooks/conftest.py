@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from loopwarden.webhooks import courier
+from loopwarden.webhooks import sender
 from tests.support.proxy import eventually
 
 
@@ -44,7 +44,7 @@ class Receiver:
 
 @pytest.fixture
 async def receiver(monkeypatch):
-    monkeypatch.setattr(courier, "RETRY_AFTER_S", [0 for _ in courier.RETRY_AFTER_S])
+    monkeypatch.setattr(sender, "RETRY_AFTER_S", [0 for _ in sender.RETRY_AFTER_S])
     receiver, application = Receiver(), web.Application()
     application.router.add_route("*", "/{path:.*}", receiver.handle)
     async with TestServer(application, host="127.0.0.1") as server:

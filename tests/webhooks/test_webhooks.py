@@ -9,7 +9,7 @@ from loopwarden.config.loading import Overrides, load_to_serve
 from loopwarden.config.problems import ConfigError
 from loopwarden.ledger.controls import Controls
 from loopwarden.supervision.records import Outcome
-from loopwarden.webhooks import courier
+from loopwarden.webhooks import sender
 from tests.support import scripts
 from tests.support.proxy import KEY, eventually, listed
 
@@ -130,7 +130,7 @@ async def test_the_url_of_a_receiver_that_is_down_stays_out_of_the_log(
 async def test_a_silent_receiver_delays_no_request_and_no_other_webhook(
     proxy, receiver, work, monkeypatch
 ):
-    monkeypatch.setattr(courier, "MOST_WAITING", 5)
+    monkeypatch.setattr(sender, "MOST_WAITING", 5)
     await proxy.restart(f"{NOTIFY}[{{url: '{receiver.url}/slow'}}, {{url: '{receiver.url}/ok'}}]")
     assert await work(scripts.healthy(7)) == "Done."
     await counted(proxy, 7, result="delivered")

@@ -32,14 +32,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
 Message = Annotated[str | None, typer.Option("--message", "-m", help="Your own words.")]
 
 
-def ask(
+def call_api(
     url: str | None,
     *path: str,
     query: View | None = None,
     body: View | None = None,
     timeout_s: float = TIMEOUT_S,
 ) -> View:
-    """Posts if there is a body. Ends the command on any failure."""
+    """Call the operators' API, with POST if there is a body. Any failure ends the command."""
     if url and "#token=" in url:
         fail(f"--admin-url takes a sign-in link up to its `#`. Put the token in {TOKEN}.")
     base = (checked_url(url, "--admin-url") or LOCAL).rstrip("/")

@@ -20,12 +20,12 @@ from loopwarden.watchers.base import Action
 from loopwarden.webhooks.payloads import EVENTS, HEADLINES, link_to
 
 CANNOT_START = 127
-PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
-TYPED = ("SIGINT", "SIGQUIT")
+FORWARDED_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+SENT_BY_TERMINAL = ("SIGINT", "SIGQUIT")
 
 
 async def supervise(command: Sequence[str], config: Path | None, overrides: Overrides) -> int:
-    """Returns the exit status, as a shell would give it."""
+    """Run the command behind a proxy, and return its exit status as a shell would give it."""
     with TemporaryDirectory(prefix="loopwarden-") as folder:
         options = Options(config, overrides, port=0, admin_port=0, store=f"{folder}/ledger.db")
         async with running(options) as service:
@@ -62,10 +62,10 @@ async def _wait_for(command: Sequence[str], environment: Mapping[str, str]) -> i
 
     def pass_on(number: int, frame: object) -> None:
         # A terminal signals the command too, and a second Ctrl-C means something else to many.
-        if not (signal.Signals(number).name in TYPED and _in_foreground()):
+        if not (signal.Signals(number).name in SENT_BY_TERMINAL and _in_foreground()):
             loop.call_soon_threadsafe(lambda: child.send_signal(number))
 
-    numbers = [getattr(signal, name) for name in PASSED_ON if hasattr(signal, name)]
+    numbers = [getattr(signal, name) for name in FORWARDED_SIGNALS if hasattr(signal, name)]
     before = {
         number: signal.signal(number, pass_on)
         for number in numbers

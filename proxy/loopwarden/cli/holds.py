@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli import showing
-from loopwarden.cli.api import AdminUrl, AsJson, Message, ask
-from loopwarden.cli.support import is_bare
+from loopwarden.cli import output
+from loopwarden.cli.api import AdminUrl, AsJson, Message, call_api
+from loopwarden.cli.support import has_no_subcommand
 
 holds = typer.Typer(help="List and decide what waits for a person. By itself, it lists.")
 
@@ -24,9 +24,9 @@ class Choice(StrEnum):
 @holds.command("list")
 def list_holds(context: typer.Context, admin_url: AdminUrl = None, as_json: AsJson = False) -> None:
     """List the open holds, the oldest first."""
-    if is_bare(context):
-        answer = ask(admin_url, "holds")
-        showing.show(answer, as_json, showing.hold_cards(answer))
+    if has_no_subcommand(context):
+        answer = call_api(admin_url, "holds")
+        output.show(answer, as_json, output.hold_cards(answer))
 
 
 @holds.command()
@@ -40,5 +40,5 @@ def decide(
 ) -> None:
     """Decide a hold. The first decision wins."""
     body = {"decision": decision, "message": message, "step": step}
-    answer = ask(admin_url, "holds", hold, body=body)
-    showing.show(answer, as_json, [f"Decided `{decision}` for hold {hold}."])
+    answer = call_api(admin_url, "holds", hold, body=body)
+    output.show(answer, as_json, [f"Decided `{decision}` for hold {hold}."])

@@ -4,14 +4,17 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli import opinions, showing
-from loopwarden.cli.api import AdminUrl, AsJson, Message, RunId, ask
-from loopwarden.cli.support import is_bare
+from loopwarden.cli import output
+from loopwarden.cli.api import AdminUrl, AsJson, Message, RunId, call_api
+from loopwarden.cli.support import has_no_subcommand
 from loopwarden.supervision.records import Order
 from loopwarden.supervision.runs import State
 
 runs = typer.Typer(help="List, read and steer the runs of a proxy. By itself, it lists them.")
 
+
+REVIEW_S = 600
+"""How long to wait for the reviewer. Its own `timeout_s` normally ends the wait."""
 
 ORDERS = {
     Order.NUDGE: "Give the model a message at the run's next request.",
@@ -34,21 +37,36 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, the latest first."""
-    if is_bare(context):
+    if has_no_subcommand(context):
         query = {"key": key, "state": state, "watcher": watcher, "limit": limit, "cursor": cursor}
-        answer = ask(admin_url, "runs", query=query)
-        showing.show(answer, as_json, showing.run_table(answer))
+        answer = call_api(admin_url, "runs", query=query)
+        output.show(answer, as_json, output.run_table(answer))
 
 
 @runs.command()
 def show(run: RunId, admin_url: AdminUrl = None, as_json: AsJson = False) -> None:
     """Show a run's steps, with its findings and decisions in place."""
-    answer = ask(admin_url, "runs", run)
-    showing.show(answer, as_json, showing.run_page(answer))
+    answer = call_api(admin_url, "runs", run)
+    output.show(answer, as_json, output.run_page(answer))
 
 
-runs.command()(opinions.why)
-runs.command()(opinions.review)
+@runs.command()
+def why(
+    run: RunId,
+    step: Annotated[int, typer.Argument(min=1, help="The step's number.")],
+    admin_url: AdminUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ask the reviewer why the agent took a step."""
+    answer = call_api(admin_url, "runs", run, "why", body={"step": step}, timeout_s=REVIEW_S)
+    output.show(answer, as_json, output.opinion_lines(answer))
+
+
+@runs.command()
+def review(run: RunId, admin_url: AdminUrl = None, as_json: AsJson = False) -> None:
+    """Have the reviewer assess a run: whether it did its task, and what to learn from it."""
+    answer = call_api(admin_url, "runs", run, "review", body={}, timeout_s=REVIEW_S)
+    output.show(answer, as_json, output.opinion_lines(answer))
 
 
 def _add_command(order: Order, about: str) -> None:
@@ -57,8 +75,8 @@ def _add_command(order: Order, about: str) -> None:
         run: RunId, message: Message = None, admin_url: AdminUrl = None, as_json: AsJson = False
     ) -> None:
         body = {"command": order, "message": message}
-        answer = ask(admin_url, "runs", run, "commands", body=body)
-        showing.show(answer, as_json, [f"Recorded `{order}` for run {run}."])
+        answer = call_api(admin_url, "runs", run, "commands", body=body)
+        output.show(answer, as_json, [f"Recorded `{order}` for run {run}."])
 
 
 for _order, _about in ORDERS.items():

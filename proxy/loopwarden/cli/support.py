@@ -34,7 +34,7 @@ Shadow = Annotated[
 
 
 def checked_url(url: str | None, source: str) -> str | None:
-    """`source` is the option or variable that gave it."""
+    """Check a base URL, or end the command and blame `source`, an option or a variable."""
     try:
         return check_base_url(url) if url else None
     except ValueError as error:
@@ -46,7 +46,7 @@ def fail(message: str) -> NoReturn:
     raise typer.Exit(1)
 
 
-def is_bare(context: typer.Context) -> bool:
+def has_no_subcommand(context: typer.Context) -> bool:
     """Whether no subcommand follows. One that does would never see the options in front of it."""
     if context.invoked_subcommand is None:
         return True

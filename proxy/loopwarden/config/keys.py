@@ -32,8 +32,8 @@ def digest(key: str) -> str:
 
 
 def add(path: Path, name: str, key: str, policy: str, upstream: str) -> None:
-    """Makes the file if there is none."""
-    file = _File(path)
+    """Add a key to the file, and make the file if there is none."""
+    file = _KeyFile(path)
     chosen = {"policy": policy, "upstream": upstream}
     entry = {"name": name, "sha256": digest(key)} | {
         field: value for field, value in chosen.items() if value != DEFAULT
@@ -55,7 +55,7 @@ def add(path: Path, name: str, key: str, policy: str, upstream: str) -> None:
 
 
 def remove(path: Path, name: str) -> None:
-    file = _File(path)
+    file = _KeyFile(path)
     name, names = composed(name), [composed(key["name"]) for key in file.keys]
     if name not in names:
         raise ConfigError(path, [Problem((name,), unknown("key", name, names))])
@@ -69,7 +69,7 @@ def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
 
 
-class _File:
+class _KeyFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.document: Any = read_document(path) if path.exists() else {}
@@ -101,7 +101,7 @@ class _File:
         validate(wanted, self.path)
         newline = first[0] if (first := _LINE_END.search(self.text)) else "\n"
         text = newline.join([*self.lines, ""])
-        if not _means(text, wanted):
+        if not _parses_to(text, wanted):
             cause = "write the list with each key on lines of its own, beginning with `-`"
             raise ConfigError(self.path, [Problem(("keys",), cause)], self.document)
         try:
@@ -111,7 +111,7 @@ class _File:
             raise ConfigError(self.path, [problem]) from None
 
 
-def _means(text: str, wanted: dict[str, Any]) -> bool:
+def _parses_to(text: str, wanted: dict[str, Any]) -> bool:
     try:
         found = YAML().load(text)
     except YAMLError:
@@ -120,7 +120,7 @@ def _means(text: str, wanted: dict[str, Any]) -> bool:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """In one move, so that a server never reloads half of the file."""
+    """Replace the file in one move, so that a server never reloads half of the file."""
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as scratch:
         scratch.write(content)
     if path.exists():

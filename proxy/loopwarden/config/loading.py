@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import orjson
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
@@ -14,10 +15,10 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from loopwarden.config import policies
 from loopwarden.config.problems import ConfigError, Problem, problems_of, unknown
-from loopwarden.config.reviewers import bad_reviewers
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
 from loopwarden.dialects.provider import Provider
 from loopwarden.supervision.policy import Mode
+from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
 
 LARGEST_FILE = 16 << 20
 
@@ -84,10 +85,11 @@ def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
         settings = Settings.model_validate(sections)
     except ValidationError as error:
         raise ConfigError(path, problems + problems_of(error, Settings), document) from None
-    if problems := problems or [*_bad_keys(settings), *bad_reviewers(settings, written)]:
+    problems = problems or [*_bad_keys(settings), *_bad_reviewers(settings, written)]
+    if problems:
         raise ConfigError(path, problems, document)
     folder = path.parent if path else Path()
-    upstreams = {name: _rooted(one, folder) for name, one in settings.upstreams.items()}
+    upstreams = {name: _with_bundle_in(one, folder) for name, one in settings.upstreams.items()}
     return settings.model_copy(update={"upstreams": upstreams})
 
 
@@ -124,7 +126,24 @@ def _bad_keys(settings: Settings) -> Iterator[Problem]:
                 yield Problem(("keys", index, pair[0]), "an earlier key has the same one")
 
 
-def _rooted(upstream: UpstreamSettings, folder: Path) -> UpstreamSettings:
+def _bad_reviewers(settings: Settings, written: Mapping[str, Any]) -> Iterator[Problem]:
+    """Check the reviewers that policies spell out. An inherited one has no line to point to."""
+    upstreams = {DEFAULT, *settings.upstreams}
+    for name, layer in written.items():
+        if REVIEWER not in ((layer or {}).get("watchers") or {}):
+            continue
+        reviewer: ReviewerSettings = getattr(settings.policies[name].watchers, REVIEWER)
+        where = ("policies", name, "watchers", REVIEWER)
+        for setting in ("upstream", "model"):
+            if reviewer.enabled and getattr(reviewer, setting) is None:
+                yield Problem((*where, setting), "this setting is required")
+        if reviewer.upstream is not None and reviewer.upstream not in upstreams:
+            yield Problem((*where, "upstream"), unknown("upstream", reviewer.upstream, upstreams))
+        if len(orjson.dumps(reviewer.instructions)) > reviewer.max_prompt_bytes // 4:
+            yield Problem((*where, "instructions"), "must fit in a quarter of `max_prompt_bytes`")
+
+
+def _with_bundle_in(upstream: UpstreamSettings, folder: Path) -> UpstreamSettings:
     if upstream.ca_bundle is None:
         return upstream
     return upstream.model_copy(update={"ca_bundle": folder / upstream.ca_bundle.expanduser()})

@@ -47,15 +47,15 @@ def _faults(name: str, layers: Mapping[str, Any]) -> list[Problem]:
         Policy.model_validate(layers[name])
     except ValidationError as error:
         return problems_of(error, Policy, ("policies", name))
-    line = [name]
-    while (parent := _parent(line[-1], layers)) is not None:
-        if parent in line:
-            circle = " → ".join([*line, parent])
+    ancestry = [name]
+    while (parent := _parent(ancestry[-1], layers)) is not None:
+        if parent in ancestry:
+            circle = " → ".join([*ancestry, parent])
             return [Problem(("policies", name, "extends"), f"goes in a circle: {circle}")]
         if parent not in layers and parent not in BUILT_IN:
             cause = unknown("policy", parent, {*BUILT_IN, *layers})
-            return [Problem(("policies", line[-1], "extends"), cause)]
-        line.append(parent)
+            return [Problem(("policies", ancestry[-1], "extends"), cause)]
+        ancestry.append(parent)
     return []
 
 
@@ -64,18 +64,18 @@ def _parent(name: str, layers: Mapping[str, Any]) -> str | None:
     if isinstance(layer, Mapping) and "extends" in layer:
         return None if name == layer["extends"] == DEFAULT else str(layer["extends"])
     # `default: {extends: strict}` must not come back to itself through `strict`.
-    return None if name in _line_of_default(layers) else DEFAULT
+    return None if name in _ancestry_of_default(layers) else DEFAULT
 
 
-def _line_of_default(layers: Mapping[str, Any]) -> list[str]:
+def _ancestry_of_default(layers: Mapping[str, Any]) -> list[str]:
     """`default`, and the policies that it is written to extend."""
-    line = [DEFAULT]
-    while isinstance(layer := layers.get(line[-1]), Mapping):
+    ancestry = [DEFAULT]
+    while isinstance(layer := layers.get(ancestry[-1]), Mapping):
         parent = str(layer.get("extends", DEFAULT))
-        if parent in line:
+        if parent in ancestry:
             break
-        line.append(parent)
-    return line
+        ancestry.append(parent)
+    return ancestry
 
 
 def _flattened(name: str, layers: Mapping[str, Layer]) -> Layer:

@@ -24,7 +24,7 @@ class Problem:
 
 
 class ConfigError(Exception):
-    """Its text has a line for each problem, and quotes no value, since one might be a key."""
+    """A bad configuration, one problem a line. It quotes no value, since one may be a key."""
 
     def __init__(self, path: Path | None, problems: Sequence[Problem], document: Any = None):
         lines = (_describe(path, problem, document) for problem in problems)

@@ -17,7 +17,7 @@ async def follow(
     on_change: Callable[[Settings], None],
     on_error: Callable[[ConfigError], None],
 ) -> None:
-    """Polls, which also sees a swapped symlink, a bind mount and a network drive.
+    """Reload the file when it changes. Polling also sees symlinks, bind mounts and network drives.
 
     A change counts once the file has held still for one poll. An editor that empties the file
     before it writes would otherwise lift `unknown_keys: reject` for a moment.
@@ -26,7 +26,7 @@ async def follow(
     while True:
         await asyncio.sleep(POLL_S)
         seen, before = _version(path), seen
-        if seen == before != loaded:
+        if seen == before and seen != loaded:
             loaded = seen
             try:
                 on_change(await asyncio.to_thread(load_to_serve, path, overrides))

@@ -29,7 +29,7 @@ def check_base_url(url: str) -> str:
 
 
 def composed(name: str) -> str:
-    """An accent can be saved in two ways that look alike, and must name one key."""
+    """Normalise a name, since an accent can be saved in two ways that look alike."""
     return unicodedata.normalize("NFC", name)
 
 
@@ -68,7 +68,7 @@ class UpstreamSettings(Section, frozen=True):
     )
 
     def own_key(self) -> str:
-        """Empty if it has none."""
+        """Read the upstream's own key, which is empty if it has none."""
         return os.environ.get(self.api_key_env or "", "").strip()
 
 

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 
 def check_url(url: str) -> str:
-    """The message does not quote the URL, which may hold a password."""
+    """Require an HTTP URL. The error does not quote it, since it may hold a password."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:

@@ -41,7 +41,7 @@ async def work(
     on_step: Callable[[int, str, str], Awaitable[None]],
     stream: bool = False,
 ) -> str:
-    """Returns the final answer. `on_step` is told each step's number, call and result."""
+    """Do a task and return the answer. `on_step` gets each step's number, call and result."""
     messages: list[Any] = [{"role": "user", "content": task}]
     for step in range(1, MOST_STEPS + 1):
         reply = await _ask(client, messages, stream)

@@ -34,7 +34,7 @@ class Plan:
 
 
 async def live(plan: Plan) -> None:
-    """Raises `CannotStart`."""
+    """Run the scripted model and the sample agents. Raises `CannotStart`."""
     async with AsyncExitStack() as stack:
         model = scripted_model(
             host=plan.model_host,
@@ -48,12 +48,12 @@ async def live(plan: Plan) -> None:
         print("Press Ctrl-C to stop.\n", flush=True)
         client = await stack.enter_async_context(client_for(proxies[0], "unused"))
         async with asyncio.TaskGroup() as agents:
-            for place, sample in enumerate(SAMPLES):
+            for index, sample in enumerate(SAMPLES):
                 clients = [
                     client.with_options(base_url=url, api_key=key_of(sample.name))
                     for url in proxies
                 ]
-                agents.create_task(_keep_working(sample, clients, place, plan))
+                agents.create_task(_keep_working(sample, clients, index, plan))
 
 
 async def _own_proxy(stack: AsyncExitStack, model_url: str, admin_port: int) -> str:
@@ -67,14 +67,14 @@ async def _own_proxy(stack: AsyncExitStack, model_url: str, admin_port: int) -> 
 
 
 async def _keep_working(
-    sample: Sample, clients: Sequence[AsyncOpenAI], place: int, plan: Plan
+    sample: Sample, clients: Sequence[AsyncOpenAI], index: int, plan: Plan
 ) -> None:
     async def use_tool(step: int, call: str, result: str) -> None:
         await asyncio.sleep(plan.pace_s / 2)
 
     for number in itertools.islice(itertools.count(), plan.rounds):
-        await asyncio.sleep(plan.pace_s * (REST_STEPS if number else place / 2))
-        client = clients[(place + number) % len(clients)]
+        await asyncio.sleep(plan.pace_s * (REST_STEPS if number else index / 2))
+        client = clients[(index + number) % len(clients)]
         task = f"{sample.script.task} (Ticket {secrets.token_hex(3)}.)"
         try:
             ending = await work(client, task, use_tool, sample.stream)

@@ -27,7 +27,7 @@ async def scripted_model(
     think_s: float = 0,
     fail_every: int = 0,
 ) -> AsyncIterator[str]:
-    """Yields its base URL. `on_nudge` is told each nudge as the model first reads it."""
+    """Serve the model and yield its base URL. `on_nudge` gets each nudge as it is first read."""
     numbers, faults = itertools.count(1), itertools.cycle((503, 429))
 
     async def complete(request: web.Request) -> web.Response:

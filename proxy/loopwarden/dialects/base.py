@@ -1,4 +1,4 @@
-"""What a dialect provides."""
+"""The interface that each dialect implements, with the behaviour that most of them share."""
 
 import re
 from abc import ABC, abstractmethod
@@ -75,12 +75,12 @@ class Dialect(ABC):
     stream_endings: ClassVar[tuple[bytes, ...]]
     """One of these is near the end of every stream that was not cut short."""
     call_marker: ClassVar[bytes]
-    """In every reply that makes a call. Its quotes keep a model's own text from matching."""
+    """Bytes found in every reply with a call. Their quotes keep a model's text from matching."""
     splicer: ClassVar[type[Splicer]]
     keeps_history: ClassVar[bool] = False
     """Whether a request can refer to what the provider has stored."""
     limit_fields: ClassVar[tuple[str, ...]]
-    """Those that set the output limit. The first is used where a request has none."""
+    """The fields that set the output limit. The first is used where a request has none."""
     no_calls: ClassVar[object] = "none"
     """The `tool_choice` that forbids calls."""
 
@@ -109,7 +109,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
-        """The messages in `items[start:stop]`. What it does not know, it passes over."""
+        """Yield the messages in `items[start:stop]`, and skip items of unknown kinds."""
 
     @abstractmethod
     def expects(self, body: Json) -> Expectation: ...
@@ -141,11 +141,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def scrub(self, items: Items) -> Items:
-        """`items` without our made-up ids. A call of ours becomes text, and its result goes."""
+        """Remove our made-up ids from `items`. A call of ours becomes text, and its result goes."""
 
     @abstractmethod
     def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
-        """Error results for the calls in `said`."""
+        """Build error results for the calls in `said`."""
 
     def halt_item(self, text: str) -> Json:
         return {"role": "assistant", "content": text}
@@ -168,7 +168,7 @@ class Dialect(ABC):
         return as_text(tool.get("name"))
 
     def limit_of(self, body: Json, reply: Json) -> int:
-        """Where the request names no output limit, the server's own shows in the reply's length."""
+        """Find the output limit: the request's, or else the length at which the reply ended."""
         named = next(filter(None, (as_count(body.get(name)) for name in self.limit_fields)), 0)
         return named or self.usage(self.usage_in(reply)).output
 
@@ -219,7 +219,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def assemble(self, events: Iterable[Event]) -> Json:
-        """The body that a stream would have had, had it not been streamed."""
+        """Build from a stream's events the reply as it would have come whole."""
 
     @abstractmethod
     def said(self, reply: Json) -> list[Items]:
@@ -242,11 +242,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def synthesise(self, request: Json, saying: Saying) -> Json:
-        """A complete reply to `request`."""
+        """Build a complete reply of our own to `request`."""
 
     @abstractmethod
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
-        """The events for a reply from `synthesise`."""
+        """Turn a reply from `synthesise` into events."""
 
     # Repairing a reply
 
@@ -255,23 +255,23 @@ class Dialect(ABC):
         """Whether the output limit has ended the reply within a call."""
 
     def may_rewrite(self, body: Json, reply: Json) -> bool:
-        """Whether the model will next see its calls as the client has them, with no seal broken."""
+        """Whether the model will next see its calls as the client has them, and accept them."""
         ids = [call.id for one in self.replies(reply) for call in one.calls]
         if len(self.said(reply)) != 1 or len(ids) != len(set(ids)):
             return False
-        return not self._is_sealed(body, reply)
+        return not self._calls_are_fixed(body, reply)
 
-    def _is_sealed(self, body: Json, reply: Json) -> bool:
+    def _calls_are_fixed(self, body: Json, reply: Json) -> bool:
         """Whether the provider will hold to the calls that it made, as when it keeps a copy."""
         return bool(self.kept_as(body, "any"))
 
     @abstractmethod
     def rewritten(self, reply: Json, changes: Changes) -> Json:
-        """Changes `reply` in place. Only a function's call has arguments of this kind."""
+        """Give function calls their new arguments, changing `reply` in place."""
 
     @abstractmethod
     def rewritten_events(self, held: Sequence[Event], changes: Changes) -> list[Event]:
-        """`held` are not yet shown, and hold every event of every call."""
+        """Give streamed calls their new arguments. `held` has every event of every call."""
 
     # Errors
 

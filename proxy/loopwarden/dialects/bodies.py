@@ -18,11 +18,11 @@ class Unreadable(ValueError):
 
 
 class _Float(float):
-    """orjson would write NaN as null. It refuses a subclass, which leaves the job to `json`."""
+    """A float that orjson refuses, so that `json` writes it. orjson would turn NaN into null."""
 
 
 def parse(raw: bytes) -> Json:
-    """For reading. Integers beyond 64 bits come out as floats, so an edit uses `parse_exactly`."""
+    """Parse a body to read it. Huge integers become floats, so an edit uses `parse_exactly`."""
     try:
         return _object(orjson.loads(raw))
     except orjson.JSONDecodeError:
@@ -52,7 +52,7 @@ def _parse_leniently(raw: bytes, **numbers: Any) -> Json:
 
 
 def dump(value: object) -> bytes:
-    """Keeps the order of keys, and every value that `parse_exactly` can give."""
+    """Write JSON, keeping the order of keys and every value that `parse_exactly` can give."""
     with suppress(orjson.JSONEncodeError):
         # orjson's own result keeps its buffer, of 4 KiB or more, which no cache would count.
         return bytes(memoryview(orjson.dumps(value)))

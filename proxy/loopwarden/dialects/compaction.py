@@ -10,7 +10,7 @@ from loopwarden.trajectory.messages import Instructions, Prompt, Reply
 from loopwarden.trajectory.text import encode
 
 MARKER = b'"compaction"'
-"""In every reply that holds a provider's own compaction."""
+"""Bytes found in every reply that holds a provider's own compaction."""
 
 
 def may_compact(body: Json) -> bool:
@@ -47,7 +47,7 @@ def quotable(dialect: Dialect, raw: bytes, *, first_reply: bool) -> Iterator[tup
 
 
 def _compactions(item: Json) -> Iterator[str]:
-    """In Responses a compaction is an item, and in Messages a block."""
+    """Yield a digest of each compaction, whether it is the item itself or one of its blocks."""
     for part in (item, *as_objects(item.get("content"))):
         if part.get("type") != "compaction":
             continue

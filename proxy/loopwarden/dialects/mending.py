@@ -26,11 +26,12 @@ class Pairing:
 
 
 def faults(dialect: Dialect, items: Items, kept: Items | None) -> list[Pairing]:
-    """The steps that a provider would reject.
+    """Find the steps that a provider would reject.
 
     `kept` is the reply that `items` go on from at the provider, and None if that is not known.
     """
-    calls = [call for one in _replies(dialect, kept or []) for call in one.calls]
+    earlier = dialect.read(kept, 0, len(kept)) if kept else ()
+    calls = [call for one in earlier if isinstance(one, Reply) for call in one.calls]
     current: Pairing | None = Pairing(-1, -1, calls) if kept != [] else None
     steps = [current] if current else []
     hidden = dialect.hides_calls(items)
@@ -38,10 +39,12 @@ def faults(dialect: Dialect, items: Items, kept: Items | None) -> list[Pairing]:
         if isinstance(message, Prompt):
             current = None
         elif isinstance(message, Reply):
-            steps.append(current := Pairing(message.at, message.at, list(message.calls)))
+            current = Pairing(message.at, message.at, list(message.calls))
+            steps.append(current)
         elif isinstance(message, Output):
             if current is None:
-                steps.append(current := Pairing(message.at, message.at))
+                current = Pairing(message.at, message.at)
+                steps.append(current)
             current.last, name = message.at, message.call_id
             if _answer(_within_reach(dialect, steps), name):
                 current.answered[name] += 1
@@ -53,7 +56,9 @@ def faults(dialect: Dialect, items: Items, kept: Items | None) -> list[Pairing]:
         # A halt of ours is scrubbed before it goes upstream.
         step.unanswered = [one for one in step.unanswered if one.id and not is_synthetic(one.id)]
         step.orphans = {name: n for name, n in step.orphans.items() if not is_synthetic(name)}
-    return [step for step in steps[kept is None :] if step.unanswered or step.orphans]
+    if kept is None:
+        del steps[0]  # Its calls are not known, so its results cannot be faulted.
+    return [step for step in steps if step.unanswered or step.orphans]
 
 
 def results_for(dialect: Dialect, step: Pairing, items: Items, kept: Items) -> Items:
@@ -113,10 +118,6 @@ def mend_items(
     if len(mended) < len(step) and not any(map(answered_id, mended)):
         mended.append({"role": "user", "content": LEFT_OUT})
     return mended
-
-
-def _replies(dialect: Dialect, items: Items) -> list[Reply]:
-    return [one for one in dialect.read(items, 0, len(items)) if isinstance(one, Reply)]
 
 
 def _within_reach(dialect: Dialect, steps: list[Pairing]) -> Iterator[Pairing]:

@@ -55,7 +55,7 @@ class Edges:
         return any(ending in tail for ending in endings)
 
     def usage(self) -> Json:
-        """Anthropic reports input at the start and output at the end, so the two are merged."""
+        """Merge the usage at both ends, as Anthropic reports input first and output last."""
         if self.size <= HEAD and self._head.count(b'"usage"') < 2:
             return _usage(self._head, iter)
         return _usage(self._head, iter) | _usage(self.tail(), reversed)
@@ -112,7 +112,7 @@ def _characters(delta: object) -> int:
 
 
 def text_size(request: bytes) -> int:
-    """Its bytes, with each image or file as a page of text: their tokens do not follow size."""
+    """Count a request's bytes, with each image or file as a page of text, whatever its size."""
     size = len(request)
     for marker in _BLOB_STARTS:
         end = 0

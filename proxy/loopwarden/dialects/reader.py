@@ -1,7 +1,7 @@
 """Reads a request's history at a cost that follows what is new in it.
 
 An agent's next request usually begins with the very bytes of its last, up to the end of the list
-of messages. That beginning is recognised by its hash, and only the rest is parsed. Any other
+of messages. That prefix is recognised by its hash, and only the rest is parsed. Any other
 request is parsed whole, to the same result.
 """
 
@@ -26,7 +26,7 @@ from loopwarden.trajectory.tuning import UNTUNED, Tuning
 CACHED_ENTRIES = 30_000
 LARGE = 1 << 20
 
-# Where a known beginning ends is found from a landmark: the bytes before the last multiple of
+# Where a known prefix ends is found from a landmark: the bytes before the last multiple of
 # STRIDE within it. The next request has the same bytes in the same place.
 STRIDE = 512
 LANDMARK = 32
@@ -34,11 +34,11 @@ MOST_STRIDES = 512
 MOST_LANDMARKS = 8_192
 ENDS_PER_LANDMARK = 8
 
-_STAND_IN = secrets.token_hex(8)
+_PLACEHOLDER = secrets.token_hex(8)
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-class _Beginning(NamedTuple):
+class _Prefix(NamedTuple):
     start: int
     """Where the first message begins."""
     end: int
@@ -50,7 +50,7 @@ class _Beginning(NamedTuple):
 class Reader:
     def __init__(self) -> None:
         self._attempts = AttemptReader()
-        self._beginnings: OrderedDict[int, _Beginning] = OrderedDict()
+        self._prefixes: OrderedDict[int, _Prefix] = OrderedDict()
         self._landmarks: OrderedDict[bytes, tuple[int, ...]] = OrderedDict()
         self._entries = 0
 
@@ -93,13 +93,13 @@ class Reader:
             body[dialect.history_field] = items[-1:]
         return body, history, messages
 
-    def _recognise(self, raw: bytes, scope: int) -> _Beginning | None:
+    def _recognise(self, raw: bytes, scope: int) -> _Prefix | None:
         last = len(raw) - len(raw) % STRIDE
         for at in range(last, max(0, last - MOST_STRIDES * STRIDE), -STRIDE):
             for end in self._landmarks.get(raw[at - LANDMARK : at], ()):
                 if at <= end < at + STRIDE and raw[end : end + 1] == b",":
                     digest = xxh3_64_intdigest(memoryview(raw)[:end], scope)
-                    if digest in self._beginnings:
+                    if digest in self._prefixes:
                         return self._forget(digest)
         return None
 
@@ -111,12 +111,12 @@ class Reader:
             return  # A reply that nothing follows may still grow.
         start, end = span[0], span[1] + len(raw) - len(parsed)
         digest = xxh3_64_intdigest(memoryview(raw)[:end], scope)
-        if end < STRIDE or digest in self._beginnings:
+        if end < STRIDE or digest in self._prefixes:
             return
-        self._beginnings[digest] = _Beginning(start, end, count, history)
+        self._prefixes[digest] = _Prefix(start, end, count, history)
         self._entries += len(history.entries)
         while self._entries > CACHED_ENTRIES:
-            self._forget(next(iter(self._beginnings)))
+            self._forget(next(iter(self._prefixes)))
         at = end - end % STRIDE
         landmark = raw[at - LANDMARK : at]
         others = (other for other in self._landmarks.pop(landmark, ()) if other != end)
@@ -124,17 +124,15 @@ class Reader:
         if len(self._landmarks) > MOST_LANDMARKS:
             self._landmarks.popitem(last=False)
 
-    def _forget(self, digest: int) -> _Beginning:
-        beginning = self._beginnings.pop(digest)
-        self._entries -= len(beginning.history.entries)
-        return beginning
+    def _forget(self, digest: int) -> _Prefix:
+        prefix = self._prefixes.pop(digest)
+        self._entries -= len(prefix.history.entries)
+        return prefix
 
 
-def _parse_rest(
-    dialect: Dialect, raw: bytes, known: _Beginning
-) -> tuple[bytes, Json, Items] | None:
-    """Parses the request with one stand-in for all of the known messages."""
-    rest = b'%b"%b"%b' % (raw[: known.start], _STAND_IN.encode(), raw[known.end :])
+def _parse_rest(dialect: Dialect, raw: bytes, known: _Prefix) -> tuple[bytes, Json, Items] | None:
+    """Parses the request with one placeholder for all of the known messages."""
+    rest = b'%b"%b"%b' % (raw[: known.start], _PLACEHOLDER.encode(), raw[known.end :])
     try:
         check_marks(rest)
         body = parse(rest)
@@ -142,8 +140,8 @@ def _parse_rest(
     except Unreadable:  # Another field began as the history did. The whole will tell.
         return None
     items = [None] * known.messages + new
-    # The stand-in is missing if a second list of the same name has replaced the first.
-    if first != _STAND_IN or not new or not dialect.starts_reply(items, known.messages):
+    # The placeholder is missing if a second list of the same name has replaced the first.
+    if first != _PLACEHOLDER or not new or not dialect.starts_reply(items, known.messages):
         return None
     return None if dialect.parent(body) else (rest, body, items)
 

@@ -50,7 +50,7 @@ def read_slice(dialect: Dialect, items: Items, start: int, stop: int) -> tuple[l
 
 
 def read_link(dialect: Dialect, items: Items) -> list[Message]:
-    """What is new in a chain is read in one go, and so has the limit of one step."""
+    """Read what is new in a chained request. That is done in one go, under one step's limit."""
     messages: list[Message] = []
     start = calls = 0
     while start < len(items):

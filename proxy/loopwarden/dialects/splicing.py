@@ -7,9 +7,9 @@ from loopwarden.dialects.events import Event, event
 
 
 class Splicer(ABC):
-    """Until a second stream begins or a keep-alive is sent, every event passes as it came.
+    """Joins streams after a veto, a hold, or a halt that follows status 200.
 
-    A veto, a hold and a halt after status 200 all need this.
+    Until a second stream begins or a keep-alive is sent, every event passes as it came.
     """
 
     def __init__(self, opening: Json) -> None:
@@ -28,7 +28,7 @@ class Splicer(ABC):
         """Whether an event tells the client that the reply is over."""
 
     def begin(self, spent: Json) -> None:
-        """The next events are another stream's. `spent` is the usage of all those before it."""
+        """Start on another stream. `spent` is the usage of all those before it."""
         self._spent = spent
         self._spliced |= bool(self.shown_id or spent)
 
@@ -39,9 +39,9 @@ class Splicer(ABC):
         return b"" if rewritten is None else self._frame(rewritten)
 
     def keep_alive(self) -> bytes:
-        """A real event that says nothing. Some clients' idle timers ignore comments."""
+        """Build a real event that says nothing. Some clients' idle timers ignore comments."""
         self._spliced = True
-        return b"".join(map(self._frame, self._idle()))
+        return b"".join(map(self._frame, self._keep_alive_events()))
 
     def error(self, body: Json) -> bytes:
         return self._frame(body)
@@ -51,7 +51,7 @@ class Splicer(ABC):
         """The event as part of the joined stream, or None to drop it. Sees each event passed on."""
 
     @abstractmethod
-    def _idle(self) -> list[Json]: ...
+    def _keep_alive_events(self) -> list[Json]: ...
 
     def _frame(self, data: Json) -> bytes:
         return event(data, "".join(str(data.get("type", "")).split())).raw

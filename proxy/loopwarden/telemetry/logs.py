@@ -51,20 +51,20 @@ def configure(form: LogFormat) -> None:
 def log_event(
     event: str, done: str, where: Mapping[str, object], reason: str, **more: object
 ) -> None:
-    """The readable line shows `where`. The JSON has `more` too."""
+    """Log an event. The readable line shows `where`, and the JSON has `more` too."""
     spelt = " ".join(f"{name}={value}" for name, value in where.items())
     fields = {**where, "event": event, **more, "reason": reason}
     log.info(f"{done} {spelt}: {reason}", extra={"fields": fields})
 
 
 def origin(error: BaseException) -> str:
-    """An exception's type and place. Its message may quote a header or a body, and so a key."""
+    """Name an exception's type and line, but not its message, which may quote a key."""
     frames = traceback.extract_tb(error.__traceback__)[-1:]
     return type(error).__name__ + "".join(f" at {one.filename}:{one.lineno}" for one in frames)
 
 
 class Lapses:
-    """Failing open is never silent: each lapse is counted, and logged at most once a minute."""
+    """Counts each time that the proxy fails open, and logs each cause at most once a minute."""
 
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics

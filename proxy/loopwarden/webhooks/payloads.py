@@ -46,7 +46,7 @@ def as_json(notice: Notice, console: str, now: float) -> bytes:
 
 
 def for_slack(notice: Notice, console: str, now: float) -> bytes:
-    """A reason can quote a tool, so it goes only where Slack reads no markup, link or mention."""
+    """Build a Slack message. The reason may quote a tool, so it goes where no markup is read."""
     headline = HEADLINES[EVENTS[notice.action]]
     link = f"<{_escaped(link_to(notice, console))}|Open in Loopwarden>"
     where = f"Key {notice.key}, run {notice.run}, step {notice.step}, watcher {notice.watcher}"
@@ -63,7 +63,7 @@ FORMATS = {"json": as_json, "slack": for_slack}
 
 
 def headers(message_id: str, body: bytes, secret: bytes | None, now: float) -> dict[str, str]:
-    """As in https://www.standardwebhooks.com."""
+    """Build and sign the headers as in https://www.standardwebhooks.com."""
     timestamp = str(int(now))
     found = {
         "content-type": "application/json",

@@ -1,7 +1,7 @@
 """Routes, requests and whole replies in OpenAI's Chat Completions."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
@@ -11,7 +11,6 @@ from loopwarden.dialects.bodies import (
     as_object,
     as_objects,
     as_text,
-    dump,
     model_of,
 )
 from loopwarden.dialects.chat import stream
@@ -59,6 +58,7 @@ class Chat(Dialect):
     limit_fields = ("max_completion_tokens", "max_tokens")
     call_marker = b'"name"'
     splicer = stream.ChatSplicer
+    assemble = staticmethod(stream.assemble)
 
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
         for at in range(start, stop):
@@ -140,15 +140,13 @@ class Chat(Dialect):
     def tool_name(self, tool: Json) -> str:
         return as_text(as_object(tool.get("function") or tool.get("custom")).get("name"))
 
-    def assemble(self, events: Iterable[Event]) -> Json:
-        return stream.assemble(events)
-
     def said(self, reply: Json) -> list[Items]:
-        messages = (as_object(choice.get("message")) for choice in as_objects(reply.get("choices")))
-        return [
-            [{"role": "assistant", "content": None} | {n: one[n] for n in _RETURNED if one.get(n)}]
-            for one in messages
-        ]
+        choices = []
+        for choice in as_objects(reply.get("choices")):
+            message = as_object(choice.get("message"))
+            returned = {name: message[name] for name in _RETURNED if message.get(name)}
+            choices.append([{"role": "assistant", "content": None} | returned])
+        return choices
 
     def usage(self, reported: Json) -> Usage:
         details = as_object(reported.get("prompt_tokens_details"))
@@ -163,8 +161,8 @@ class Chat(Dialect):
         reasons = [choice.get("finish_reason") for choice in as_objects(reply.get("choices"))]
         return reasons == ["length"] and bool(self.replies(reply)[0].calls)
 
-    def _is_sealed(self, body: Json, reply: Json) -> bool:
-        """Signed thinking binds only what comes before it, but a call's signature may bind it."""
+    def _calls_are_fixed(self, body: Json, reply: Json) -> bool:
+        # Signed thinking binds only what comes before it, but a call's signature may bind it.
         (message,) = self.said(reply)[0]
         parts = (message, *as_objects(message.get("tool_calls")))
         return any(one.get("extra_content") or one.get("reasoning_details") for one in parts)
@@ -183,7 +181,7 @@ class Chat(Dialect):
     def synthesise(self, request: Json, saying: Saying) -> Json:
         message, reason = self.halt_item(saying.text), "stop"
         if saying.tool:
-            function = {"name": saying.tool, "arguments": dump(saying.arguments).decode()}
+            function = {"name": saying.tool, "arguments": as_text(saying.arguments)}
             call = {"id": saying.id("call_"), "type": "function", "function": function}
             message, reason = message | {"content": None, "tool_calls": [call]}, "tool_calls"
         count = min(as_count(request.get("n")) or 1, MOST_CHOICES)

@@ -30,15 +30,15 @@ class ChatSplicer(Splicer):
             return data
         if not self.shown_id and data.get("id"):
             self.shown_id, self._envelope = as_text(data["id"]), _envelope(data)
-        choices = [self._introduce_once(choice) for choice in as_objects(data["choices"])]
+        choices = [self._without_repeated_role(choice) for choice in as_objects(data["choices"])]
         choices = [self._set_halt_apart(choice, data.get("id")) for choice in choices]
         chunk = {**data, "id": self.shown_id, "choices": choices}
         if data.get("usage"):
             chunk["usage"] = add_usage(as_object(data["usage"]), self._spent)
         return chunk
 
-    def _introduce_once(self, choice: Json) -> Json:
-        """Accumulators join every string of a delta, and so would make "assistantassistant"."""
+    def _without_repeated_role(self, choice: Json) -> Json:
+        """Drop a repeated role, which clients would join into "assistantassistant"."""
         index, delta = as_count(choice.get("index")), as_object(choice.get("delta"))
         if not delta.get("role"):
             return choice
@@ -48,7 +48,7 @@ class ChatSplicer(Splicer):
         return {**choice, "delta": {name: v for name, v in delta.items() if name != "role"}}
 
     def _set_halt_apart(self, choice: Json, reply_id: object) -> Json:
-        """A message has one text, so a halt would run on from what a vetoed reply had said."""
+        """Put a blank line before a halt that follows the text of a vetoed reply."""
         index, delta = as_count(choice.get("index")), as_object(choice.get("delta"))
         if not delta.get("content"):
             return choice
@@ -57,7 +57,7 @@ class ChatSplicer(Splicer):
         self._spoken.add(index)
         return choice
 
-    def _idle(self) -> list[Json]:
+    def _keep_alive_events(self) -> list[Json]:
         self.shown_id = self.shown_id or self._envelope["id"]
         delta = {} if 0 in self._introduced else {"role": "assistant"}
         self._introduced.add(0)
@@ -98,7 +98,7 @@ def assemble(events: Iterable[Event]) -> Json:
 
 
 def with_calls(held: Sequence[Event], calls: list[Json]) -> Iterator[Event]:
-    """All the calls go whole into the first chunk that had a piece of one."""
+    """Put all of `calls`, whole, into the first chunk that had a piece of one."""
     whole = [{"index": index, **call} for index, call in enumerate(calls)]
     for one in held:
         data, changed = one.data(), False
@@ -128,7 +128,7 @@ class _Calls(list[Json]):
         self._by_index: dict[int, Json] = {}
 
     def continued_by(self, part: Json) -> Json:
-        """Gemini sends no index, or 0 for every call, so a new id begins a new call."""
+        """Find the call that `part` adds to. A new id begins one, as Gemini's index is no guide."""
         index = as_count(part.get("index"))
         call = self._by_index.get(index)
         is_other = call and part.get("id") and call.get("id") not in (None, part["id"])

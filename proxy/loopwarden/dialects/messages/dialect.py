@@ -1,6 +1,6 @@
 """Routes, requests and whole replies in Anthropic's Messages."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
@@ -58,6 +58,7 @@ class Messages(Dialect):
     limit_fields = ("max_tokens",)
     call_marker = b'"tool_use"'
     splicer = stream.MessagesSplicer
+    assemble = staticmethod(stream.assemble)
     keeps_history = True
     no_calls = {"type": "none"}  # noqa: RUF012
 
@@ -180,9 +181,6 @@ class Messages(Dialect):
         # A thread keeps its tools and its system prompt, so only its first request has them.
         kept = {name: withheld[name] for name in ("system", "tools") if name in withheld}
         return super().resumed(kept | body, withheld)
-
-    def assemble(self, events: Iterable[Event]) -> Json:
-        return stream.assemble(events)
 
     def said(self, reply: Json) -> list[Items]:
         blocks = [block for block in _blocks(reply) if block.get("text") != ""]

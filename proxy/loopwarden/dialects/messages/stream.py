@@ -54,7 +54,7 @@ class MessagesSplicer(Splicer):
         self._blocks = max(self._blocks, index + 1)
         return {**data, "index": index}
 
-    def _idle(self) -> list[Json]:
+    def _keep_alive_events(self) -> list[Json]:
         return [{"type": "ping"}]
 
 

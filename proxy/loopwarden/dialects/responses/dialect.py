@@ -1,7 +1,7 @@
 """Routes, requests and whole replies in OpenAI's Responses."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
@@ -12,7 +12,6 @@ from loopwarden.dialects.bodies import (
     as_object,
     as_objects,
     as_text,
-    dump,
     model_of,
 )
 from loopwarden.dialects.chat.dialect import OPENAI
@@ -46,6 +45,7 @@ class Responses(Dialect):
     limit_fields = ("max_output_tokens",)
     call_marker = b'"call_id"'
     splicer = stream.ResponsesSplicer
+    assemble = staticmethod(stream.assemble)
 
     def recognises(self, body: Json) -> bool:
         if "messages" not in body:
@@ -191,9 +191,6 @@ class Responses(Dialect):
         ids = [body.get("previous_response_id"), _conversation(body), *(i["id"] for i in stored)]
         return [as_text(one) for one in ids if one and not is_synthetic(one)]
 
-    def assemble(self, events: Iterable[Event]) -> Json:
-        return stream.assemble(events)
-
     def said(self, reply: Json) -> list[Items]:
         return [as_objects(reply["output"])] if "output" in reply else []
 
@@ -211,9 +208,9 @@ class Responses(Dialect):
         last = as_objects(reply.get("output"))[-1:]
         return reason == "max_output_tokens" and any(map(kinds.is_call, last))
 
-    def _is_sealed(self, body: Json, reply: Json) -> bool:
-        """Only a client that has sent its steps back whole will not use the provider's copy."""
-        if not super()._is_sealed(body, reply):
+    def _calls_are_fixed(self, body: Json, reply: Json) -> bool:
+        # Only a client that has sent its steps back whole will not use the provider's copy.
+        if not super()._calls_are_fixed(body, reply):
             return False
         items = self.items(body)
         refers = bool(self.parent(body)) or self.hides_calls(items)
@@ -236,7 +233,7 @@ class Responses(Dialect):
         }
         if saying.tool:
             item = {"type": "function_call", "id": saying.id("fc_"), "call_id": saying.id("call_")}
-            item |= {"name": saying.tool, "arguments": dump(saying.arguments).decode()}
+            item |= {"name": saying.tool, "arguments": as_text(saying.arguments)}
         return {
             "id": saying.id("resp_"),
             "object": "response",

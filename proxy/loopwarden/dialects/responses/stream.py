@@ -21,7 +21,7 @@ _OPENINGS = ("response.created", "response.queued", "response.in_progress")
 
 
 class ResponsesSplicer(Splicer):
-    """The response keeps its first id to the end, or the SDKs' accumulators raise."""
+    """Joins streams under the first response's id. The SDKs raise if the id changes."""
 
     def __init__(self, opening: Json) -> None:
         super().__init__(opening)
@@ -48,7 +48,7 @@ class ResponsesSplicer(Splicer):
         failed = {**self._response, "status": "failed", "error": failure}
         events = (
             {**detail, "type": "error", "error": detail},
-            {"type": ENDINGS[-1], "response": failed},
+            {"type": "response.failed", "response": failed},
         )
         return b"".join(self._frame(self._numbered(one)) for one in events)
 
@@ -70,8 +70,10 @@ class ResponsesSplicer(Splicer):
             data = {**data, "response": response | joined}
         return self._numbered(data)
 
-    def _idle(self) -> list[Json]:
-        kinds = _OPENINGS[-1:] if self.shown_id else _OPENINGS[::2]
+    def _keep_alive_events(self) -> list[Json]:
+        kinds = ["response.in_progress"]
+        if not self.shown_id:
+            kinds.insert(0, "response.created")
         self.shown_id = self.shown_id or self._response["id"]
         return [self._numbered({"type": kind, "response": self._response}) for kind in kinds]
 
@@ -82,12 +84,12 @@ class ResponsesSplicer(Splicer):
 
 
 def events_of(reply: Json) -> Iterator[Event]:
-    for number, (kind, fields) in enumerate(_story(reply)):
+    for number, (kind, fields) in enumerate(_event_fields(reply)):
         yield typed(f"response.{kind}", sequence_number=number, **fields)
 
 
 def assemble(events: Iterable[Event]) -> Json:
-    """Clients take calls from the items' events or from the last response, so both count."""
+    """Build the whole reply, from both the items' events and the last response, as clients do."""
     reply: Json = {}
     items: dict[int, Json] = {}
     arguments: defaultdict[int, list[str]] = defaultdict(list)
@@ -115,7 +117,7 @@ def assemble(events: Iterable[Event]) -> Json:
 
 
 def rewritten(held: Sequence[Event], changes: Changes) -> Iterator[Event]:
-    """Every event stays, so that their numbers have no gap."""
+    """Give calls their new arguments. Every event stays, so that their numbers have no gap."""
     arguments: dict[str, str] = {}
     unsent: dict[str, str] = {}
     for one in held:
@@ -140,7 +142,7 @@ def _started(reply: Json) -> Json:
     return {**reply, "status": "in_progress", "output": [], "usage": None}
 
 
-def _story(reply: Json) -> Iterator[tuple[str, Json]]:
+def _event_fields(reply: Json) -> Iterator[tuple[str, Json]]:
     (item,) = reply["output"]
     where = {"item_id": item["id"], "output_index": 0}
     empty: Json = {"arguments": ""} if is_call(item) else {"content": []}

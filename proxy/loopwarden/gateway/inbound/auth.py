@@ -33,13 +33,13 @@ class Caller:
         return self.policy.tools.has_rules and self.policy.mode is Mode.ENFORCE
 
     def redacted(self, data: bytes) -> bytes:
-        """JSON that is about to be stored, without the key that a tool or a model has echoed."""
+        """Remove the key from JSON that is about to be stored. A tool or a model may echo it."""
         is_secret = len(self.key) >= SHORTEST_KEY
         return data.replace(encode(self.key), REDACTED.encode()) if is_secret else data
 
 
 class Directory:
-    """One version of the settings, ready for look-ups."""
+    """Looks up a request's key in one version of the settings."""
 
     def __init__(self, settings: Settings, upstreams: Upstreams, providers: Providers) -> None:
         self.settings = settings
@@ -70,12 +70,13 @@ class Directory:
 
 
 def _key_in(headers: CIMultiDictProxy[str]) -> str:
-    keys = {_bare(value) for name in KEY_HEADERS for value in headers.getall(name, ())} - {""}
+    values = [value for name in KEY_HEADERS for value in headers.getall(name, ())]
+    keys = set(map(_without_bearer, values)) - {""}
     if len(keys) > 1:
         raise KeyRefused("The request carries two different API keys.")
     return keys.pop() if keys else ""
 
 
-def _bare(value: str) -> str:
+def _without_bearer(value: str) -> str:
     scheme, _, rest = value.strip().replace("\t", " ").partition(" ")
     return rest.strip() if scheme.lower() == "bearer" else value.strip()

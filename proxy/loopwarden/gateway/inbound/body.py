@@ -25,6 +25,8 @@ UPLOAD_S = 300.0
 
 
 class Intake:
+    """Counts the open requests and their bytes, and refuses those beyond the limits."""
+
     def __init__(self) -> None:
         self._open: dict[int, int] = {}  # The bytes that each open request holds.
         self._bytes = 0

@@ -52,12 +52,12 @@ class Answer:
 
     @property
     def is_framed(self) -> bool:
-        """A reply that ends only by its connection closing cannot say that it was cut short."""
+        """Whether the reply marks its own end, so that one that is cut short can be told."""
         headers = self.response.headers
         return "content-length" in headers or "transfer-encoding" in headers
 
     def streams(self, asked_to: bool) -> bool:
-        """Some servers label a stream as plain text, or not at all. Others ignore the request."""
+        """Whether the reply is a stream. Some servers mislabel one, and others never send one."""
         is_json = self.response.content_type == "application/json"
         return self.is_stream or (asked_to and self.ok and not is_json)
 
@@ -100,16 +100,15 @@ class Upstream:
         self.has_key = settings.api_key_env is not None
         self.serves = matcher(settings.routes)
         self._shared = shared
-        self._is_untried = True
+        self._is_first_request = True
         self._key = settings.own_key() if self.has_key else None
         self._base = URL(settings.base_url)
-        self._located = lru_cache(64)(self._locate)  # A URL keeps what it has worked out.
+        self._cached_url = lru_cache(64)(self._build_url)  # A URL keeps what it has worked out.
+        bundle = settings.ca_bundle
         self._options: dict[str, Any] = {
             "allow_redirects": False,
             "proxy": settings.proxy,
-            "ssl": ssl.create_default_context(cafile=settings.ca_bundle)
-            if settings.ca_bundle
-            else True,
+            "ssl": ssl.create_default_context(cafile=bundle) if bundle else True,
             "timeout": aiohttp.ClientTimeout(
                 total=None, connect=settings.connect_timeout_s, sock_read=settings.read_timeout_s
             ),
@@ -133,10 +132,12 @@ class Upstream:
             raise self.failure(error) from None
         self.metrics.first_byte[self.name].observe(time.monotonic() - asked)
         if response.status >= 400:
-            kind = "429" if response.status == 429 else "5xx" if response.status >= 500 else "4xx"
+            kind = "5xx" if response.status >= 500 else "4xx"
+            if response.status == 429:
+                kind = "429"
             self.metrics.upstream_errors[self.name, f"status_{kind}"].inc()
-        if self._is_untried and isinstance(body, bytes):
-            self._is_untried = False
+        if self._is_first_request and isinstance(body, bytes):
+            self._is_first_request = False
             if response.status == 404:  # The URL is not quoted, since it may hold a key.
                 log.warning(f"The upstream `{self.name}` has answered with 404. {_CHECK_URL}")
         return Answer(self, response, asked)
@@ -174,13 +175,13 @@ class Upstream:
         else:
             kind, problem = "broken_reply", "broke off its reply, or sent one that is not valid"
         self.metrics.upstream_errors[self.name, kind].inc()
-        form = UpstreamTimedOut if kind == "timeout" else UpstreamUnreachable
-        return form(f"{subject} {problem}.")
+        error_type = UpstreamTimedOut if kind == "timeout" else UpstreamUnreachable
+        return error_type(f"{subject} {problem}.")
 
     def _url(self, request: web.BaseRequest) -> URL:
-        return self._located(request.rel_url, dialect_of_client(request.headers).provider)
+        return self._cached_url(request.rel_url, dialect_of_client(request.headers).provider)
 
-    def _locate(self, target: URL, provider: Provider) -> URL:
+    def _build_url(self, target: URL, provider: Provider) -> URL:
         queries = (self._base.raw_query_string, target.raw_query_string)
         return URL.build(
             scheme=self._base.scheme,

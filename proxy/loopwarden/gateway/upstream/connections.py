@@ -38,7 +38,7 @@ class Connector(aiohttp.TCPConnector):
 async def send_over(
     session: aiohttp.ClientSession, method: str, url: URL, options: dict[str, Any]
 ) -> aiohttp.ClientResponse:
-    """Sends a request once more if it crossed with the closing of its connection."""
+    """Send a request, and send it again if it crossed with the closing of its connection."""
     began = time.monotonic()
     try:
         return await session.request(method, url, **options)

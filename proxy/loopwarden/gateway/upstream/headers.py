@@ -15,8 +15,7 @@ def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     """The headers that belong to the message, and not to the connection that it came on."""
     kept = headers.copy()
     for name in _HOP_BY_HOP:
-        if name in kept:
-            del kept[name]
+        kept.popall(name, None)
     if named := headers.get("connection"):
         for name in named.split(","):
             kept.popall(name.strip(), None)
@@ -27,7 +26,7 @@ def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
 
 
 def for_upstream(sent: CIMultiDictProxy[str], via: str, own_key: str | None) -> CIMultiDict[str]:
-    """An upstream's `own_key` takes the place of the client's."""
+    """Build the headers to send upstream. `own_key`, if given, replaces the client's key."""
     headers = end_to_end(sent)
     headers.popall("x-loopwarden-run", None)
     headers.popall("x-loopwarden-parent", None)

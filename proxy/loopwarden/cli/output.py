@@ -25,7 +25,7 @@ def run_table(answer: View) -> Iterator[str]:
         return
     rows = [("RUN", "KEY", "STATE", "STEPS", "TOKENS", "AGE", "TASK")]
     for run in answer["runs"]:
-        counts = str(run["steps"]), f"{run['tokens']:,}", _span(time.time() - run["started"])
+        counts = str(run["steps"]), f"{run['tokens']:,}", _duration(time.time() - run["started"])
         rows.append((run["id"], run["key"], run["state"], *counts, run["task"]))
     yield from _table(rows)
     if answer["next"]:
@@ -48,7 +48,7 @@ def hold_cards(answer: View) -> Iterator[str]:
         yield "Nothing is waiting."
         return
     for hold in holds:
-        left = _span(hold["deadline"] - time.time())
+        left = _duration(hold["deadline"] - time.time())
         outcome = "refuse" if hold["kind"] == "tool" else hold["on_timeout"]
         clock = f"{outcome} in {left}" if hold["waits"] else "the run goes on"
         yield f"{hold['id']}  key {hold['key']}, step {hold['step']}; {clock}"
@@ -63,6 +63,16 @@ def hold_cards(answer: View) -> Iterator[str]:
             yield f"  {whole if hold['kind'] == 'tool' else _call(call)}"
         yield ""
     yield "To decide: loopwarden holds decide HOLD continue|nudge|stop|approve|refuse"
+
+
+def opinion_lines(opinion: View) -> Iterator[str]:
+    yield f"{opinion['label']} ({opinion['model']}):"
+    if opinion["done"]:
+        yield f"Task done: {opinion['done']}"
+    yield opinion["text"]
+    for heading, name in (("What went wrong:", "went_wrong"), ("Lessons:", "lessons")):
+        if opinion[name]:
+            yield from ("", heading, *(f"- {point}" for point in opinion[name]))
 
 
 def _entry(entry: View) -> Iterator[str]:
@@ -81,15 +91,15 @@ def _events(run: View) -> Iterator[tuple[int, float, str]]:
     for hold in (*run["holds"], *run["cards"]):
         if made := hold["decision"]:
             by = f" by {made['by']}" if made["by"] else ""
-            yield hold["at"], made["time"], _with(f"decided{by}: {made['outcome']}", made)
+            yield hold["at"], made["time"], _with_message(f"decided{by}: {made['outcome']}", made)
         else:
             yield hold["at"], time.time(), f"open: {hold['id']}"
     for one in run["commands"]:
         words = f"{one['command']} from {one['by']}, {one['status']}"
-        yield one["at"], one["time"], _with(words, one)
+        yield one["at"], one["time"], _with_message(words, one)
 
 
-def _with(words: str, record: View) -> str:
+def _with_message(words: str, record: View) -> str:
     return f"{words} ({_short(record['message'])})" if record["message"] else words
 
 
@@ -103,7 +113,7 @@ def _short(text: str) -> str:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """The last column gets what is left of the terminal's width."""
+    """Align the columns. The last gets what is left of the terminal's width."""
     *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     for *cells, last in rows:
         start = "  ".join(map(str.ljust, cells, widths))
@@ -111,7 +121,7 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield f"{start}  {excerpt(last, room)}"
 
 
-def _span(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     for unit, size in (("d", 86_400), ("h", 3_600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"

@@ -1,4 +1,4 @@
-"""Delivers webhooks behind the requests that caused them."""
+"""Sends webhooks in the background, so that no request waits for one."""
 
 import asyncio
 import secrets
@@ -32,10 +32,10 @@ class Receiver:
         self.name = ""
         self.waiting = 0
         self.overflowing = False
-        self.senders = asyncio.Semaphore(MOST_AT_ONCE)
+        self.concurrency = asyncio.Semaphore(MOST_AT_ONCE)
 
 
-class Courier:
+class WebhookSender:
     def __init__(self, metrics: Metrics) -> None:
         self.console_url = ""
         """Where links lead, unless the settings give the console a URL."""
@@ -59,8 +59,8 @@ class Courier:
         for index, one in enumerate(settings.webhooks):
             self._receivers[one].name = f"webhooks.{index}"
 
-    def tell(self, notice: Notice) -> None:
-        """Returns at once."""
+    def send(self, notice: Notice) -> None:
+        """Start a delivery to each webhook that wants this event, and return at once."""
         event = payloads.EVENTS.get(notice.action)
         for settings, receiver in self._receivers.items():
             if event is None or event not in settings.events:
@@ -94,11 +94,11 @@ class Courier:
             message_id = f"msg_{secrets.token_hex(12)}"
             for wait in (0, *RETRY_AFTER_S):
                 await asyncio.sleep(wait)
-                async with receiver.senders:
+                async with receiver.concurrency:
                     if settings not in self._receivers:
                         return
-                    fault, may_pass = await self._post(receiver, message_id, body)
-                if not may_pass:
+                    fault, may_retry = await self._post(receiver, message_id, body)
+                if not may_retry:
                     break
             result = "failed" if fault else "delivered"
             if fault:
@@ -109,7 +109,7 @@ class Courier:
             receiver.overflowing &= receiver.waiting > 0
 
     async def _post(self, receiver: Receiver, message_id: str, body: bytes) -> tuple[str, bool]:
-        """What went wrong, if anything, and whether another try might go better."""
+        """Post once. Return what went wrong, if anything, and whether to try again."""
         headers = payloads.headers(message_id, body, receiver.secret, time.time())
         try:
             async with self._session.post(
