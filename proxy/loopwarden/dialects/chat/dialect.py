@@ -149,13 +149,7 @@ class Chat(Dialect):
         return choices
 
     def usage(self, reported: Json) -> Usage:
-        details = as_object(reported.get("prompt_tokens_details"))
-        return Usage(
-            input=as_count(reported.get("prompt_tokens")),
-            output=as_count(reported.get("completion_tokens")),
-            cached=as_count(details.get("cached_tokens")),
-            cache_written=as_count(details.get("cache_write_tokens")),
-        )
+        return openai_usage(reported, "prompt_tokens", "completion_tokens")
 
     def cuts_off_a_call(self, reply: Json) -> bool:
         reasons = [choice.get("finish_reason") for choice in as_objects(reply.get("choices"))]
@@ -200,6 +194,16 @@ class Chat(Dialect):
     def stream(self, request: Json, reply: Json) -> Iterator[Event]:
         with_usage = as_object(request.get("stream_options")).get("include_usage")
         return stream.events_of(reply, bool(with_usage))
+
+
+def openai_usage(reported: Json, input_field: str, output_field: str) -> Usage:
+    details = as_object(reported.get(f"{input_field}_details"))
+    return Usage(
+        input=as_count(reported.get(input_field)),
+        output=as_count(reported.get(output_field)),
+        cached=as_count(details.get("cached_tokens")),
+        cache_written=as_count(details.get("cache_write_tokens")),
+    )
 
 
 def _answered_id(item: object) -> str:

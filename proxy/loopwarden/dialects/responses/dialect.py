@@ -5,16 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
-from loopwarden.dialects.bodies import (
-    Changes,
-    Json,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    model_of,
-)
-from loopwarden.dialects.chat.dialect import OPENAI
+from loopwarden.dialects.bodies import Changes, Json, as_object, as_objects, as_text, model_of
+from loopwarden.dialects.chat.dialect import OPENAI, openai_usage
 from loopwarden.dialects.content import halt_in, text_of, with_text
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.mending import mend_items
@@ -195,13 +187,7 @@ class Responses(Dialect):
         return [as_objects(reply["output"])] if "output" in reply else []
 
     def usage(self, reported: Json) -> Usage:
-        details = as_object(reported.get("input_tokens_details"))
-        return Usage(
-            input=as_count(reported.get("input_tokens")),
-            output=as_count(reported.get("output_tokens")),
-            cached=as_count(details.get("cached_tokens")),
-            cache_written=as_count(details.get("cache_write_tokens")),
-        )
+        return openai_usage(reported, "input_tokens", "output_tokens")
 
     def cuts_off_a_call(self, reply: Json) -> bool:
         reason = as_object(reply.get("incomplete_details")).get("reason")
