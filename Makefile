@@ -43,11 +43,31 @@ score-live: $(READY)
 	@$(BIN)/python -m tools.corpus.live $(CORPUS) $(ARGS)
 
 ## Checks style, types and the direction of imports
-lint: $(READY)
+lint: $(READY) lint-console
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+VENDOR := proxy/loopwarden/console/static/vendor
+.PHONY: lint-console vendor
+
+## Checks the console's JavaScript with Biome and tsc. Needs Node 20
+lint-console: $(READY) node_modules/.installed
+	mkdir -p build
+	$(BIN)/python -m tools.console_types > build/api.d.ts
+	node_modules/.bin/biome ci --error-on-warnings
+	node_modules/.bin/tsc
+	sh tools/console_vendor.sh build/vendor
+	diff -rq build/vendor $(VENDOR)
+
+## Copies the versions of Preact and htm in package.json into the console
+vendor: node_modules/.installed
+	sh tools/console_vendor.sh $(VENDOR)
+
+node_modules/.installed: package.json
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts
+	@touch $@
 
 ## Rewrites the reference tables and the JSON Schema from the source
 docs: $(READY)

@@ -1,4 +1,4 @@
-"""The operators' port, put together."""
+"""Builds the web application for the operators' port."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,12 +8,11 @@ from aiohttp.typedefs import Handler
 
 from loopwarden.config.settings import Settings
 from loopwarden.console.api.holds import HoldRoutes
-from loopwarden.console.api.policies import PolicyRoutes
+from loopwarden.console.api.reports import ReportRoutes
 from loopwarden.console.api.runs import RunRoutes
-from loopwarden.console.api.spend import SpendRoutes
-from loopwarden.console.door import Door
+from loopwarden.console.auth import Auth
+from loopwarden.console.http import handle_errors
 from loopwarden.console.tokens import Keyring
-from loopwarden.console.wire import answering
 from loopwarden.ledger.ledger import Ledger
 
 STATIC = Path(__file__).with_name("static")
@@ -37,21 +36,21 @@ def application(
     bound_host: str,
     probes: list[web.RouteDef],
 ) -> web.Application:
-    """`settings` gives those in force. `probes` are open to anyone, under any host name."""
-    door = Door(Keyring(admin_token), lambda: settings().console, bound_host)
+    """Build the app. `settings` returns the current settings; `probes` need no authentication."""
+    auth = Auth(Keyring(admin_token), lambda: settings().console, bound_host)
     open_paths = {route.path for route in probes}
 
     @web.middleware
-    async def guarding(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def authenticate(request: web.Request, handler: Handler) -> web.StreamResponse:
         is_open = request.path in open_paths
-        return await (handler(request) if is_open else door.admit(request, handler))
+        return await (handler(request) if is_open else auth.authorize(request, handler))
 
-    app = web.Application(middlewares=[answering, guarding], client_max_size=LARGEST_BODY)
+    app = web.Application(middlewares=[handle_errors, authenticate], client_max_size=LARGEST_BODY)
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*probes, web.get("/", _page), web.static("/static", STATIC)])
-    for part in (door, RunRoutes(ledger, settings), HoldRoutes(ledger), PolicyRoutes(settings)):
+    api = (RunRoutes(ledger, settings), HoldRoutes(ledger), ReportRoutes(ledger, settings))
+    for part in (auth, *api):
         app.add_routes(part.routes())
-    app.add_routes(SpendRoutes(ledger).routes())
     return app
 
 

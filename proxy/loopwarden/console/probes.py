@@ -1,4 +1,4 @@
-"""The routes for machines. They need no token, and show no transcript text."""
+"""Health checks and metrics. They need no token, and show no transcript text."""
 
 from collections.abc import Awaitable, Callable
 

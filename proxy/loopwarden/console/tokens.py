@@ -12,9 +12,9 @@ def new_token() -> str:
 
 
 class Keyring:
-    """A session is signed with the admin token, so replicas that share it share sessions.
+    """Checks tokens, and signs sessions with the admin token so that replicas share them.
 
-    It is bound to its own token's digest too, and ends when that token is removed or replaced.
+    A session includes its own token's digest, and ends when that token is removed or replaced.
     """
 
     def __init__(self, admin_token: str) -> None:

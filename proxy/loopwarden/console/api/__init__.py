@@ -1,1 +1,1 @@
-"""The JSON API. Each subject has a module of routes; `views` and `timeline` shape what they say."""
+"""The JSON API: a module of routes per subject, its types in `schema`, built by `views`."""

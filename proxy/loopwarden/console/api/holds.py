@@ -1,4 +1,4 @@
-"""What waits for a person, and what they can do about it."""
+"""Routes to list holds, decide them, edit their results and preview the next reply."""
 
 import asyncio
 import time
@@ -8,9 +8,9 @@ from typing import Literal
 from aiohttp import web
 from pydantic import Field
 
-from loopwarden.console.api import views
-from loopwarden.console.door import PERSON
-from loopwarden.console.wire import Refusal, body_of, reply
+from loopwarden.console.api import schema, views
+from loopwarden.console.auth import CALLER
+from loopwarden.console.http import ApiError, json_response, parse_body
 from loopwarden.ledger import reports
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.controls import Controls
@@ -20,7 +20,7 @@ from loopwarden.watchers.base import Section
 
 LONGEST_MESSAGE = 20_000
 PREVIEW_WAIT_S = 20.0
-LOOK_S = 0.1
+PREVIEW_POLL_S = 0.1
 
 _FOR_TOOLS = {"approve": Outcome.CONTINUE, "refuse": Outcome.NUDGE}
 
@@ -52,47 +52,42 @@ class HoldRoutes:
 
     async def _list(self, request: web.Request) -> web.Response:
         found = await self._views(await self._controls.open_holds())
-        return reply(
-            {
-                "holds": [hold for hold in found if hold["waits"]],
-                "cards": [hold for hold in found if not hold["waits"]],
-            }
-        )
+        holds = [hold for hold in found if hold.waits]
+        cards = [hold for hold in found if not hold.waits]
+        return json_response(schema.HoldList(holds=holds, cards=cards))
 
     async def _show(self, request: web.Request) -> web.Response:
         (found,) = await self._views([await self._controls.hold(request.match_info["id"])])
-        return reply(found)
+        return json_response(found)
 
     async def _decide(self, request: web.Request) -> web.Response:
-        body = await body_of(request, DecisionBody)
+        body = await parse_body(request, DecisionBody)
         opened, hold = await self._controls.hold(request.match_info["id"])
         if body.decision in _FOR_TOOLS and hold.kind is not HoldKind.TOOL:
-            raise Refusal(400, "This hold has no call to approve: say continue, nudge or stop.")
+            raise ApiError(400, "This hold has no call to approve: say continue, nudge or stop.")
         outcome = _FOR_TOOLS.get(body.decision) or Outcome(body.decision)
         decision = await self._controls.decide(
-            hold.id, outcome, request[PERSON].name, body.message or "", pause_again=body.step
+            hold.id, outcome, request[CALLER].name, body.message or "", pause_again=body.step
         )
-        return reply({"id": hold.id, "run": opened.run.id, "decision": views.decision(decision)})
+        view = views.build(schema.DecisionView, decision)
+        return json_response(schema.Decided(id=hold.id, run=opened.run.id, decision=view))
 
     async def _edit_result(self, request: web.Request) -> web.Response:
-        body = await body_of(request, ResultBody)
+        body = await parse_body(request, ResultBody)
         await self._controls.edit_result(request.match_info["id"], body.call, body.text)
         return await self._show(request)
 
     async def _preview(self, request: web.Request) -> web.Response:
         hold_id, ends = request.match_info["id"], time.monotonic() + PREVIEW_WAIT_S
-        await self._controls.preview(hold_id, request[PERSON].name, retry=True)
-        while (preview := await self._controls.preview(hold_id, request[PERSON].name)) is None:
+        await self._controls.preview(hold_id, request[CALLER].name, retry=True)
+        while (preview := await self._controls.preview(hold_id, request[CALLER].name)) is None:
             if time.monotonic() >= ends:
-                return reply({"id": hold_id, "preview": None}, status=202)
-            await asyncio.sleep(LOOK_S)
-        return reply({"id": hold_id, "preview": views.preview(preview)})
+                return json_response(schema.Previewed(hold_id, None), status=202)
+            await asyncio.sleep(PREVIEW_POLL_S)
+        return json_response(schema.Previewed(hold_id, views.preview(preview)))
 
-    async def _views(self, found: Sequence[tuple[OpenRun, Hold]]) -> list[views.View]:
+    async def _views(self, found: Sequence[tuple[OpenRun, Hold]]) -> list[schema.HoldWithTask]:
         ledger = self._ledger
         tasks = await reports.tasks_of(ledger, (opened.run for opened, _ in found))
-        return [
-            views.hold(opened.run, opened.records, hold, ledger.transcripts)
-            | {"task": tasks.get(opened.run.id, "")}
-            for opened, hold in found
-        ]
+        holds = [views.hold(one.run, one.records, hold, ledger.transcripts) for one, hold in found]
+        return [views.build(schema.HoldWithTask, one, task=tasks.get(one.run, "")) for one in holds]

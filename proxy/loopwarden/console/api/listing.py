@@ -12,7 +12,7 @@ from loopwarden.watchers.base import Section
 
 BATCH = 500
 MOST_SCANNED = 20_000
-"""For one page. Past this the page ends short, and its cursor says where to go on."""
+"""How many runs one page searches. Past this it ends short, with a cursor to go on from."""
 
 
 class RunQuery(Section, frozen=True):
@@ -31,7 +31,7 @@ class RunQuery(Section, frozen=True):
 
 
 async def page(ledger: Ledger, query: RunQuery) -> tuple[list[Run], float | None]:
-    """The runs, and the next cursor. A cursor is a time, so runs of one time share a page."""
+    """Return a page and the next cursor. A cursor is a time, so runs of one time share a page."""
     found: list[Run] = []
     before, scanned = query.cursor, 0
     size = BATCH if query.key or query.state or query.watcher else query.limit + 1

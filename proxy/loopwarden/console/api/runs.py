@@ -3,31 +3,33 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import orjson
 from aiohttp import web
+from msgspec.structs import asdict
 from pydantic import Field, ValidationError, field_validator
 
 from loopwarden.config.settings import Settings
-from loopwarden.console.api import listing, views
+from loopwarden.console.api import listing, schema, views
 from loopwarden.console.api.holds import LONGEST_MESSAGE
-from loopwarden.console.api.opinions import opinions_of
 from loopwarden.console.api.timeline import entry_view, timeline
-from loopwarden.console.door import PERSON
-from loopwarden.console.wire import Refusal, bad_input, body_of, query_of, reply
+from loopwarden.console.auth import CALLER
+from loopwarden.console.http import ApiError, bad_input, json_response, parse_body, validate
 from loopwarden.ledger import reports
 from loopwarden.ledger.controls import Controls, Missing
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.reviewer.opinions import can_be_asked
 from loopwarden.supervision import steering
 from loopwarden.supervision.adjustments import adjusted
 from loopwarden.supervision.policy import Policy
-from loopwarden.supervision.records import Adjustment, Order
+from loopwarden.supervision.records import Adjustment, Command, Hold, Opinion, Order, Repair, Review
 from loopwarden.supervision.runs import State
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING
 from loopwarden.watchers.base import Section
 
-LONGEST_TASK = 400
-"""In a list."""
+LONGEST_TASK_IN_LIST = 400
+RUN_WATCHERS = ("check_in", "budget")
 
 
 class CommandBody(Section, frozen=True):
@@ -47,14 +49,14 @@ class SettingsBody(Section, frozen=True):
     breakpoints: dict[str, Any] | None = None
     tools: AskBody | None = None
 
-    @field_validator("check_in", "budget", mode="before")
+    @field_validator(*RUN_WATCHERS, mode="before")
     @classmethod
     def _accept_a_switch(cls, value: Any) -> Any:
         return {"enabled": value} if isinstance(value, bool) else value
 
     def layer(self) -> dict[str, Any]:
         layer = self.model_dump(exclude_none=True)
-        named = [name for name in ("check_in", "budget") if name in layer]
+        named = [name for name in RUN_WATCHERS if name in layer]
         watchers = {name: {"enabled": True, **layer.pop(name)} for name in named}
         return layer | ({"watchers": watchers} if watchers else {})
 
@@ -75,7 +77,8 @@ class RunRoutes:
         ]
 
     async def _list(self, request: web.Request) -> web.Response:
-        query, ledger = query_of(request, listing.RunQuery), self._ledger
+        given = {name: value for name, value in request.query.items() if value}
+        query, ledger = validate(given, listing.RunQuery), self._ledger
         await ledger.flush()
         runs, cursor = await listing.page(ledger, query)
         # A hold whose client has left times out only when someone looks.
@@ -85,10 +88,10 @@ class RunRoutes:
         tasks = await reports.tasks_of(ledger, runs)
         spent = await ledger.attempt(lambda: ledger.store.spend(ids))
         rows = [
-            views.run(run, tasks.get(run.id, "")[:LONGEST_TASK], spent.get(run.id, NOTHING))
+            views.run(run, tasks.get(run.id, "")[:LONGEST_TASK_IN_LIST], spent.get(run.id, NOTHING))
             for run in runs
         ]
-        return reply({"runs": rows, "next": cursor and repr(cursor)})
+        return json_response(schema.RunList(runs=rows, next=repr(cursor) if cursor else None))
 
     async def _show(self, request: web.Request) -> web.Response:
         await self._ledger.flush()
@@ -97,22 +100,31 @@ class RunRoutes:
         run, records = opened.run, opened.records
         policy = self._settings().policy_of(run.key)
         changes = steering.by_time(records, Adjustment)
-        holds = views.holds(run, records, self._ledger.transcripts)
-        return reply(
-            {
-                **views.run(run, passages.get(TASK, Passage()).text, opened.spend),
-                **opinions_of(self._ledger, policy, records),
-                "findings": views.findings(records),
-                "repairs": views.repairs(records),
-                "holds": [hold for hold in holds if hold["waits"]],
-                "cards": [hold for hold in holds if not hold["waits"]],
-                "commands": views.commands(run, records),
-                "adjustments": views.adjustments(records),
-                "policy": self._settings().policy_name(run.key),
-                "settings": _steerable(adjusted(policy, changes)),
-                "timeline": timeline(entries, passages, records),
-            }
+        commands = steering.by_time(records, Command)
+        kept = self._ledger.transcripts
+        holds = [views.hold(run, records, one, kept) for one in steering.by_time(records, Hold)]
+        # Opinions retell the transcript, so they are shown only where that is kept.
+        has_text = kept.limit > 0
+        opinions = steering.by_time(records, Opinion) if has_text else []
+        reviews = steering.by_time(records, Review) if has_text else []
+        detail = schema.RunDetail(
+            **asdict(views.run(run, passages.get(TASK, Passage()).text, opened.spend)),
+            can_ask=has_text and can_be_asked(policy),
+            opinions=[schema.OpinionView(**asdict(one)) for one in opinions],
+            reviews=[schema.ReviewView(**asdict(one)) for one in reviews],
+            findings=views.findings(records),
+            repairs=steering.by_time(records, Repair),
+            holds=[hold for hold in holds if hold.waits],
+            cards=[hold for hold in holds if not hold.waits],
+            commands=[views.command(run, records, one) for one in commands],
+            adjustments=[
+                schema.AdjustmentView(c.at, c.time, c.by, orjson.loads(c.layer)) for c in changes
+            ],
+            policy=self._settings().policy_name(run.key),
+            settings=_run_settings(adjusted(policy, changes)),
+            timeline=timeline(entries, passages, records),
         )
+        return json_response(detail)
 
     async def _show_entry(self, request: web.Request) -> web.Response:
         await self._ledger.flush()
@@ -120,25 +132,25 @@ class RunRoutes:
         position = int(request.match_info["at"]) - 1
         if position not in entries:
             raise Missing("There is no such entry.")
-        return reply(entry_view(position, entries[position], passages.get(position), None))
+        return json_response(entry_view(position, entries[position], passages.get(position), None))
 
     async def _command(self, request: web.Request) -> web.Response:
-        body, run_id = await body_of(request, CommandBody), request.match_info["id"]
-        await self._controls.command(run_id, body.command, request[PERSON].name, body.message or "")
-        return reply({"run": run_id, "command": body.command, "by": request[PERSON].name})
+        body, run_id = await parse_body(request, CommandBody), request.match_info["id"]
+        await self._controls.command(run_id, body.command, request[CALLER].name, body.message or "")
+        return json_response({"run": run_id, "command": body.command, "by": request[CALLER].name})
 
     async def _adjust(self, request: web.Request) -> web.Response:
-        layer = (await body_of(request, SettingsBody)).layer()
+        layer = (await parse_body(request, SettingsBody)).layer()
         if not layer:
-            raise Refusal(400, f"Name at least one of {', '.join(SettingsBody.model_fields)}.")
+            raise ApiError(400, f"Name at least one of {', '.join(SettingsBody.model_fields)}.")
         run = (await self._controls.run(request.match_info["id"])).run
         try:
-            ruling = await self._controls.adjust(
-                run.id, layer, request[PERSON].name, self._settings().policy_of(run.key)
+            policy = await self._controls.adjust(
+                run.id, layer, request[CALLER].name, self._settings().policy_of(run.key)
             )
         except ValidationError as error:
             raise bad_input(error, Policy) from None
-        return reply({"run": run.id, "settings": _steerable(ruling)})
+        return json_response({"run": run.id, "settings": _run_settings(policy)})
 
     async def _read(self, run_id: str) -> tuple[Mapping[int, Entry], Mapping[int, Passage]]:
         ledger = self._ledger
@@ -148,12 +160,6 @@ class RunRoutes:
         return entries, await ledger.attempt(lambda: ledger.store.passages(run_id))
 
 
-def _steerable(policy: Policy) -> views.View:
-    whole = policy.model_dump(mode="json")
-    return {
-        "mode": policy.mode,
-        "check_in": whole["watchers"]["check_in"],
-        "budget": whole["watchers"]["budget"],
-        "breakpoints": whole["breakpoints"],
-        "tools": {"ask": whole["tools"]["ask"]},
-    }
+def _run_settings(policy: Policy) -> schema.RunSettings:
+    watchers = {name: getattr(policy.watchers, name) for name in RUN_WATCHERS}
+    return views.build(schema.RunSettings, policy, **watchers, tools={"ask": policy.tools.ask})

@@ -1,49 +1,60 @@
+// Numbers, times and text as the pages show them.
+
 import { now } from "./api.js";
-import { h } from "./dom.js";
+import { html } from "./ui.js";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const HIDDEN = /[\0-\x08\v\f\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const HIDDEN = /(?![\t\n\r])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
-export const compact = (number) => COMPACT.format(number);
-export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+export const compact = COMPACT.format;
+export const whole = new Intl.NumberFormat("en").format;
 
-/** Spells out the characters that could hide or reorder what a person is asked to approve. */
+/** @param {number} n @param {string} noun */
+export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+/** Escapes characters that could hide or reorder what a person approves. @param {string} text */
 export const visible = (text) =>
   text.replace(HIDDEN, (one) => `\\u${one.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-export function duration(seconds) {
-  const whole = Math.max(0, Math.round(seconds));
-  if (whole < 60) return `${whole} s`;
-  if (whole < 600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
-  if (whole < 7200) return `${Math.floor(whole / 60)} min`;
-  return whole < 172_800 ? `${Math.floor(whole / 3600)} h` : `${Math.floor(whole / 86_400)} d`;
+/** @param {number} exactSeconds */
+export function duration(exactSeconds) {
+  const seconds = Math.max(0, Math.round(exactSeconds));
+  if (seconds < 60) return `${seconds} s`;
+  if (seconds < 600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  if (seconds < 172_800) return `${Math.floor(seconds / 3600)} h`;
+  return `${Math.floor(seconds / 86_400)} d`;
 }
 
+/** @param {number} time */
 export function ago(time) {
   const date = new Date(time * 1000);
-  const seconds = now() - time;
-  const rough = seconds < 60 ? duration(seconds) : duration(seconds).split(" ", 2).join(" ");
-  return h("time", { datetime: date.toISOString(), title: date.toString() }, `${rough} ago`);
+  const rough = duration(now() - time).replace(/ min .*/, " min");
+  return html`<time datetime=${date.toISOString()} title=${date.toString()}>${rough} ago</time>`;
 }
 
-/** One of our sentences, in which tools' names are in backticks. */
+/** Shows one of our sentences, in which tools' names are in backticks. @param {string} text */
 export const sentence = (text) =>
   visible(text)
     .split(/`([^`]*)`/)
-    .map((part, index) => (index % 2 ? h("code", null, part) : part));
+    .map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
 
-export const badge = (text, tone = text) => h("span.badge", { "data-tone": tone }, text);
-export const block = (text) => h("pre", { tabindex: 0 }, visible(text));
-export const toolName = (tool) => h("code.tool", null, visible(tool) || "text action");
+/** @param {string} text */
+export const badge = (text, tone = text) =>
+  html`<span class="badge" data-tone=${tone}>${text}</span>`;
 
-export const taskOf = (run) =>
-  run.task ? visible(run.task) : h("span.faint", null, run.name || `Run ${run.run ?? run.id}`);
+/** @param {string} text */
+export const block = (text) => html`<pre tabindex="0">${visible(text)}</pre>`;
 
-export const facts = (pairs) =>
-  h(
-    "dl.facts",
-    null,
-    pairs.map((pair) => pair && h("div", null, h("dt", null, pair[0]), h("dd", null, pair[1]))),
-  );
+/** @param {string} tool */
+export const toolName = (tool) => html`<code class="tool">${visible(tool) || "text action"}</code>`;
 
-export const heading = (...content) => h("h1", { tabindex: -1 }, content);
+/** @param {{id: string, task: string, name?: string}} run */
+export const taskOf = ({ id, task, name }) =>
+  task ? visible(task) : html`<span class="faint">${name || `Run ${id}`}</span>`;
+
+/** @param {string} key */
+export const runsOfKey = (key) => `#/runs?${new URLSearchParams({ key })}`;
+
+/** @param {{label: string, children: unknown}} props */
+export const Fact = ({ label, children }) => html`<div><dt>${label}</dt><dd>${children}</dd></div>`;

@@ -1,101 +1,81 @@
-// Chooses the page for the address, polls for its data, and draws it.
+// Follows the address, and draws its page inside the frame.
 
-import * as api from "./api.js";
-import { h, patch } from "./dom.js";
-import { heading } from "./format.js";
-import * as hold from "./pages/hold.js";
-import * as home from "./pages/home.js";
-import * as policies from "./pages/policies.js";
-import * as run from "./pages/run.js";
-import * as runs from "./pages/runs.js";
-import * as spend from "./pages/spend.js";
-import { frame } from "./parts/frame.js";
-import { signInForm } from "./parts/sign-in.js";
-import { notify, state } from "./state.js";
+import { AppContext } from "./actions.js";
+import { signIn } from "./api.js";
+import { Header, SignIn } from "./parts/frame.js";
+import { usePolling } from "./polling.js";
+import { routeOf } from "./routes.js";
+import { html, render, useEffect, useLayoutEffect, useRef, useState } from "./ui.js";
 
-// A page has a `title`, a `section` of the menu, `load(route)` and `view(data, route)`.
-const PAGES = [
-  [/^\/runs\/([\w-]+)$/, run],
-  [/^\/holds\/([\w-]+)$/, hold],
-  [/^\/runs$/, runs],
-  [/^\/spend$/, spend],
-  [/^\/policies$/, policies],
-  [/^/, home],
-];
-const POLL_MS = 1000;
-const HIDDEN_POLL_MS = 5000;
+const NOTICE_MS = 6000;
 
-let route, data, fault, timer;
-let waiting = 0;
-let round = 0;
+function App() {
+  const [route, setRoute] = useState(() => routeOf(location.hash));
+  const [notice, setNotice] = useState({ text: "", failed: false });
+  const notify = (text = "", failed = false) => setNotice({ text, failed });
+  const { session, open, path, data, error, refresh } = usePolling(route);
+  const waiting = open?.holds.length ?? 0;
+  useFocus(path);
 
-async function navigate() {
-  const [path, query] = location.hash.slice(1).split("?");
-  const token = /^token=(.+)/.exec(path)?.[1];
-  if (token) {
-    history.replaceState(null, "", "#/");
-    await api.signIn(new URLSearchParams(path).get("token")).catch((e) => notify(e.message, true));
-    return navigate();
+  useEffect(() => {
+    const timer = notice.text ? setTimeout(notify, NOTICE_MS) : undefined;
+    return () => clearTimeout(timer);
+  }, [notice]);
+
+  useLayoutEffect(() => {
+    const navigate = () => setRoute(routeOf(location.hash));
+    if (route.token) {
+      history.replaceState(null, "", "#/");
+      signIn(route.token)
+        .catch((failure) => notify(failure.message, true))
+        .then(navigate);
+    }
+    addEventListener("hashchange", navigate);
+    return () => removeEventListener("hashchange", navigate);
+  }, [route.token]);
+
+  useLayoutEffect(() => void scrollTo(0, 0), [route.path]);
+  useLayoutEffect(() => {
+    document.title = `${waiting ? `(${waiting}) ` : ""}${route.title} · Loopwarden`;
+  });
+
+  function content() {
+    const page = html`<${route.Page} ...${route} data=${data} open=${open} />`;
+    if (session === null) return html`<${SignIn} />`;
+    if (path !== route.path) return html`<p class="faint">Loading…</p>`;
+    if (data) return html`<div class="page" key=${path}>${page}</div>`;
+    return html`
+      <div class="empty">
+        <h1 tabindex="-1">${error?.message}</h1>
+        <p><a href="#/runs">See all runs</a></p>
+      </div>`;
   }
-  const [pattern, page] = PAGES.find(([pattern]) => pattern.test(path));
-  const moved = route && route.path !== path;
-  route = { path, page, id: pattern.exec(path)[1], query: new URLSearchParams(query) };
-  if (moved) {
-    data = fault = undefined;
-    state.local.clear();
-    draw();
-    scrollTo(0, 0);
-  }
-  await poll();
-  if (moved) document.querySelector("h1")?.focus({ preventScroll: true });
+
+  const warning = data && error && `${error.message} This page may be out of date.`;
+  return html`
+    <${AppContext.Provider} value=${{ canAct: !session?.read_only, notify, refresh }}>
+      <${Header} session=${session} section=${route.section} waiting=${waiting} />
+      ${warning && html`<p class="fault" role="alert">${warning}</p>`}
+      <main>${content()}</main>
+      <div class="notices" role="status">
+        ${notice.text && html`<p class=${notice.failed && "failed"}>${notice.text}</p>`}
+      </div>
+    <//>`;
 }
 
-async function poll() {
-  clearTimeout(timer);
-  const mine = ++round;
-  let loaded, failure;
-  try {
-    const open = api.get("holds");
-    loaded = await Promise.all([api.get("session"), open, route.page.load({ ...route, open })]);
-  } catch (error) {
-    failure = error;
-    loaded = await api.get("session").then(
-      (person) => [person],
-      () => [],
-    );
-  }
-  if (mine !== round) return; // A later poll has overtaken this one.
-  fault = failure;
-  state.person = fault?.status === 401 ? null : (loaded[0] ?? state.person);
-  if (!fault) [waiting, data] = [loaded[1].holds.length, loaded[2]];
-  else if (fault.status >= 400 && fault.status < 500) data = undefined;
-  draw();
-  if (state.person === null) return;
-  timer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
+/** Focuses the heading of a new page, or when the focused element goes. @param {string} [path] */
+function useFocus(path) {
+  const lastPath = useRef(path);
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
+  useLayoutEffect(() => {
+    const hasMoved = lastPath.current !== undefined && lastPath.current !== path;
+    const isLost = focused !== document.body && document.activeElement === document.body;
+    lastPath.current = path;
+    if (!hasMoved && !isLost) return;
+    // An element that was only reordered has lost the focus too, and gets it back.
+    const target = !hasMoved && focused.isConnected ? focused : document.querySelector("h1");
+    target?.focus({ preventScroll: true });
+  });
 }
 
-function content() {
-  if (state.person === null) return signInForm();
-  if (data) return h("div.page", { key: route.path }, route.page.view(data, route));
-  if (!fault) return h("p.faint", null, "Loading…");
-  const back = h("a", { href: "#/runs" }, "See all runs");
-  return h("div.empty", null, heading(fault.message), h("p", null, back));
-}
-
-function draw() {
-  if (!route) return;
-  const count = state.person ? waiting : 0;
-  const hadFocus = document.activeElement !== document.body;
-  document.title = `${count ? `(${count}) ` : ""}${route.page.title} · Loopwarden`;
-  patch(document.getElementById("app"), frame(route.page.section, count, data && fault, content()));
-  if (hadFocus && document.activeElement === document.body) {
-    // What had the focus has gone, as a card does once it is decided.
-    document.querySelector("h1")?.focus({ preventScroll: true });
-  }
-}
-
-addEventListener("hashchange", navigate);
-addEventListener("redraw", draw);
-addEventListener("refresh", poll);
-document.addEventListener("visibilitychange", () => route && !document.hidden && poll());
-navigate();
+render(html`<${App} />`, /** @type {HTMLElement} */ (document.getElementById("app")));

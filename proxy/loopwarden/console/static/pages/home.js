@@ -1,32 +1,20 @@
 import { get } from "../api.js";
-import { h } from "../dom.js";
-import { heading } from "../format.js";
-import { card } from "../parts/card.js";
-import { firstSteps, runTable } from "../parts/run-table.js";
+import { Cards } from "../parts/card.js";
+import { NoRuns, RunTable } from "../parts/run-table.js";
+import { html } from "../ui.js";
 
-export const title = "Needs you";
-export const section = "home";
+export const load = () => get("runs?{query}", { query: "limit=8" });
 
-export async function load({ open }) {
-  return Object.assign({}, ...(await Promise.all([open, get("runs?limit=8")])));
-}
-
-export function view({ holds, cards, runs }) {
-  const all = [...holds, ...cards];
-  return [
-    heading(title),
-    h(
-      "div.cards",
-      null,
-      all.map((hold) => card(hold)),
-    ),
-    !all.length &&
-      h("p.calm", null, "Nothing waits for you. Check-ins, approvals and breakpoints appear here."),
-    runs.length
-      ? [
-          h("div.bar", null, h("h2", null, "Latest runs"), h("a", { href: "#/runs" }, "All runs")),
-          runTable(runs),
-        ]
-      : firstSteps(),
-  ];
+/** @param {{data: Api.RunList, open: Api.HoldList}} props */
+export function Page({ data: { runs }, open }) {
+  const holds = [...open.holds, ...open.cards];
+  const calm = "Nothing waits for you. Check-ins, approvals and breakpoints appear here.";
+  const latest = html`
+    <div class="bar"><h2>Latest runs</h2><a href="#/runs">All runs</a></div>
+    <${RunTable} runs=${runs} />`;
+  return html`
+    <h1 tabindex="-1">Needs you</h1>
+    <${Cards} holds=${holds} />
+    ${!holds.length && html`<p class="calm">${calm}</p>`}
+    ${runs.length ? latest : html`<${NoRuns} />`}`;
 }

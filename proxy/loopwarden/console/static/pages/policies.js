@@ -1,80 +1,71 @@
 import { get } from "../api.js";
-import { h } from "../dom.js";
-import { badge, count, facts, heading } from "../format.js";
-
-export const title = "Policies";
-export const section = "policies";
+import { badge, count, Fact, runsOfKey, toolName } from "../format.js";
+import { html } from "../ui.js";
 
 export const load = () => get("policies");
 
-export function view({ keys, policies, built_in: builtIn, transcripts }) {
-  const kept = { none: "No text is", excerpts: "Excerpts are", all: "All text is" }[
-    transcripts.keep
-  ];
-  const time = transcripts.keep === "none" ? "" : `, for ${count(transcripts.days, "day")}`;
-  const users = Map.groupBy(keys, (key) => key.policy);
-  const panel = (name) => policyPanel(name, policies[name], users.get(name) ?? [], builtIn);
-  const unused = Object.keys(policies).filter((name) => !users.has(name));
-  return [
-    heading(title),
-    h("p.faint", null, `These are in force now. ${kept} kept for people to read${time}.`),
-    [...users.keys()].map(panel),
-    unused.length > 0 &&
-      h(
-        "details",
-        null,
-        h("summary", null, `No key uses ${unused.join(", ")}`),
-        h("div.page", null, unused.map(panel)),
-      ),
-  ];
+const KEPT = { none: "No text is", excerpts: "Excerpts are", all: "All text is" };
+
+/** @param {{data: Api.PolicyList}} props */
+export function Page({ data }) {
+  const { keep, days } = data.transcripts;
+  const period = keep === "none" ? "" : `, for ${count(days, "day")}`;
+  const used = new Set(data.keys.map((key) => key.policy));
+  const unused = Object.keys(data.policies).filter((name) => !used.has(name));
+  /** @param {string} name */
+  const panel = (name) => html`<${Policy} key=${name} name=${name} data=${data} />`;
+  const others = html`
+    <details>
+      <summary>No key uses ${unused.join(", ")}</summary>
+      <div class="page">${unused.map(panel)}</div>
+    </details>`;
+  return html`
+    <h1 tabindex="-1">Policies</h1>
+    <p class="faint">These are in force now. ${KEPT[keep]} kept for people to read${period}.</p>
+    ${[...used].map(panel)}
+    ${unused.length > 0 && others}`;
 }
 
-function policyPanel(name, policy, keys, builtIn) {
-  const keyLink = (key) =>
-    h(
-      "a",
-      {
-        href: `#/runs?${new URLSearchParams({ key: key.name })}`,
-        title: `Upstream: ${key.upstream}`,
-      },
-      key.name === "unknown" ? "unlisted keys" : key.name,
-    );
+/** @param {{name: string, data: Api.PolicyList}} props */
+function Policy({ name, data }) {
+  const policy = data.policies[name];
+  const keys = data.keys.filter((key) => key.policy === name);
+  const links = keys.map((key) => {
+    const label = key.name === "unknown" ? "unlisted keys" : key.name;
+    return html`<a href=${runsOfKey(key.name)} title="Upstream: ${key.upstream}">${label}</a>`;
+  });
   const watching = Object.entries(policy.watchers)
-    .filter(([, watcher]) => watcher.enabled && policy.mode !== "off")
-    .map(([name, watcher]) => h("code.tool", null, `${name} → ${watcher.action}`));
-  const usual = new Map(leaves(builtIn));
-  const all = leaves(policy);
-  const changed = all.filter(([path, value]) => usual.get(path) !== value);
-  return h(
-    "section.panel",
-    { key: name, "aria-label": name },
-    h("header", null, h("h2", null, name), badge(policy.mode)),
-    facts([
-      ["Keys", keys.length ? keys.map(keyLink) : "None"],
-      ["Watchers", watching.length ? watching : "None"],
-    ]),
-    changed.length > 0 && [
-      h("div.label", null, "Changed from the built-in policy"),
-      table(changed),
-    ],
-    h("details", null, h("summary", null, "Every setting"), table(all)),
-  );
+    .filter(([, settings]) => settings.enabled && policy.mode !== "off")
+    .map(([watcher, settings]) => toolName(`${watcher} → ${settings.action}`));
+  const builtIn = new Map(flatten(data.built_in));
+  const all = flatten(policy);
+  const changed = all.filter(([path, value]) => builtIn.get(path) !== value);
+  const changes = html`<div class="label">Changed from the built-in policy</div>${table(changed)}`;
+  return html`
+    <section class="panel" aria-label=${name}>
+      <header><h2>${name}</h2>${badge(policy.mode)}</header>
+      <dl class="facts">
+        <${Fact} label="Keys">${keys.length ? links : "None"}<//>
+        <${Fact} label="Watchers">${watching.length ? watching : "None"}<//>
+      </dl>
+      ${changed.length > 0 && changes}
+      <details><summary>Every setting</summary>${table(all)}</details>
+    </section>`;
 }
 
-/** Each setting's dotted path, and its value as JSON. */
-function leaves(section, path = "") {
-  return Object.entries(section).flatMap(([name, value]) =>
-    value?.constructor === Object
-      ? leaves(value, `${path}${name}.`)
-      : [[path + name, JSON.stringify(value, withoutBlanks)]],
-  );
+/** Lists each setting's path and JSON. @param {object} settings @returns {[string, string][]} */
+function flatten(settings, path = "") {
+  return Object.entries(settings).flatMap(([name, value]) => {
+    if (value?.constructor === Object) return flatten(value, `${path}${name}.`);
+    const json = JSON.stringify(value, (key, part) =>
+      key && (part ?? "") === "" ? undefined : part,
+    );
+    return [[path + name, json]];
+  });
 }
 
-const withoutBlanks = (name, value) =>
-  name && (value === null || value === "") ? undefined : value;
-
-function table(settings) {
-  const row = ([path, value]) =>
-    h("tr", null, h("th", { scope: "row" }, path), h("td", null, value));
-  return h("table.settings", null, h("tbody", null, settings.map(row)));
-}
+/** @param {[string, string][]} settings */
+const table = (settings) => html`
+  <table class="settings">
+    <tbody>${settings.map(([path, value]) => html`<tr><th scope="row">${path}</th><td>${value}</td></tr>`)}</tbody>
+  </table>`;

@@ -1,59 +1,50 @@
+import { useCanAct } from "../actions.js";
 import { get } from "../api.js";
-import { h } from "../dom.js";
-import { ago, badge, compact, facts, heading, taskOf } from "../format.js";
-import { card } from "../parts/card.js";
-import { commands, settings } from "../parts/controls.js";
-import { cost, family, reviewerCost } from "../parts/spend.js";
-import { review } from "../parts/opinions.js";
-import { timeline } from "../parts/timeline.js";
-import { canAct } from "../state.js";
+import { ago, badge, compact, Fact, runsOfKey, taskOf, whole } from "../format.js";
+import { Cards } from "../parts/card.js";
+import { Commands, Settings } from "../parts/controls.js";
+import { Review } from "../parts/opinions.js";
+import { cost, reviewerCost, SubAgents } from "../parts/spend.js";
+import { Timeline } from "../parts/timeline.js";
+import { html } from "../ui.js";
 
-export const title = "Run";
-export const section = "runs";
+/** @param {{id: string}} params */
+export const load = (params) =>
+  Promise.all([get("runs/{id}", params), get("runs/{id}/tree", params)]);
 
-export async function load({ id }) {
-  const [run, tree] = await Promise.all([get(`runs/${id}`), get(`runs/${id}/tree`)]);
-  return { ...run, tree };
-}
+/** @param {{id: string}} params */
+export const loadByHold = async (params) => load({ id: (await get("holds/{id}", params)).run });
 
-/** A hold that the address names is shown even once it is decided. */
-export function view(run, { id }) {
-  const all = [...run.holds, ...run.cards];
-  const open = all.filter((hold) => !hold.decision);
-  const shown = open.length ? open : all.filter((hold) => hold.id === id);
-  const mode = run.settings.mode;
-  return [
-    h("div.clamp", null, heading(taskOf(run))),
-    facts([
-      ["State", badge(run.state)],
-      ["Key", h("a", { href: `#/runs?${new URLSearchParams({ key: run.key })}` }, run.key)],
-      ["Policy", [h("a", { href: "#/policies" }, run.policy), mode !== "enforce" && badge(mode)]],
-      ["Steps", run.steps.toLocaleString("en")],
-      ["Tokens", compact(run.tokens)],
-      ["Cost", cost(run.spend)],
-      run.spend.review_tokens > 0 && ["Reviewer", reviewerCost(run.spend)],
-      run.group === "control" && ["Group", badge("control", "shadow")],
-      run.parent && ["Parent", h("a", { href: `#/runs/${run.parent}` }, run.parent)],
-      ["Started", ago(run.started)],
-      ["Active", ago(run.updated)],
-      ["Run", h("code", null, run.id)],
-    ]),
-    h(
-      "div.columns",
-      null,
-      h(
-        "div.page",
-        null,
-        h(
-          "div.cards",
-          null,
-          shown.map((hold) => card(hold, { withTask: false })),
-        ),
-        run.tree && family(run.tree),
-        h("section.panel", null, h("h2", null, "Timeline"), timeline(run)),
-        review(run),
-      ),
-      canAct() && h("aside.page", null, commands(run), settings(run)),
-    ),
-  ];
+/** @param {{data: [Api.RunDetail, Api.RunTree], id: string}} props */
+export function Page({ data: [run, tree], id }) {
+  const canAct = useCanAct();
+  const holds = [...run.holds, ...run.cards];
+  const open = holds.filter((hold) => !hold.decision);
+  const named = holds.filter((hold) => hold.id === id); // Shown even once it is decided.
+  const { mode } = run.settings;
+  return html`
+    <div class="clamp"><h1 tabindex="-1">${taskOf(run)}</h1></div>
+    <dl class="facts">
+      <${Fact} label="State">${badge(run.state)}<//>
+      <${Fact} label="Key"><a href=${runsOfKey(run.key)}>${run.key}</a><//>
+      <${Fact} label="Policy"><a href="#/policies">${run.policy}</a>${mode !== "enforce" && badge(mode)}<//>
+      <${Fact} label="Steps">${whole(run.steps)}<//>
+      <${Fact} label="Tokens">${compact(run.tokens)}<//>
+      <${Fact} label="Cost">${cost(run.spend)}<//>
+      ${run.spend.review_tokens > 0 && html`<${Fact} label="Reviewer">${reviewerCost(run.spend)}<//>`}
+      ${run.group === "control" && html`<${Fact} label="Group">${badge("control", "shadow")}<//>`}
+      ${run.parent && html`<${Fact} label="Parent"><a href="#/runs/${run.parent}">${run.parent}</a><//>`}
+      <${Fact} label="Started">${ago(run.started)}<//>
+      <${Fact} label="Active">${ago(run.updated)}<//>
+      <${Fact} label="Run"><code>${run.id}</code><//>
+    </dl>
+    <div class="columns">
+      <div class="page">
+        <${Cards} holds=${open.length ? open : named} />
+        <${SubAgents} tree=${tree} />
+        <section class="panel"><h2>Timeline</h2><${Timeline} run=${run} /></section>
+        <${Review} run=${run} />
+      </div>
+      ${canAct && html`<aside class="page"><${Commands} run=${run} /><${Settings} run=${run} /></aside>`}
+    </div>`;
 }

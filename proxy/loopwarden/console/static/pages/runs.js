@@ -1,72 +1,48 @@
+import { inputTo } from "../actions.js";
 import { get } from "../api.js";
-import { h } from "../dom.js";
-import { heading } from "../format.js";
-import { firstSteps, runTable } from "../parts/run-table.js";
-
-export const title = "Runs";
-export const section = "runs";
+import { NoRuns, RunTable } from "../parts/run-table.js";
+import { html } from "../ui.js";
 
 const STATES = ["running", "nudged", "held", "halted", "answered"];
 const BESIDES_WATCHERS = ["breakpoint", "person", "tools"];
 
-export async function load({ query }) {
-  return Object.assign({}, ...(await Promise.all([get(`runs?${query}`), get("policies")])));
-}
+/** @param {{query: URLSearchParams}} params */
+export const load = (params) => Promise.all([get("runs?{query}", params), get("policies")]);
 
-/** The address of this page with some of its query changed. */
+/** This page's address, with changes. @param {URLSearchParams} query @param {object} changes */
 function address(query, changes) {
   const pairs = Object.entries({ ...Object.fromEntries(query), ...changes });
   return `#/runs?${new URLSearchParams(pairs.filter(([, value]) => value))}`;
 }
 
-function filter(query, label, name, values) {
+/** @param {{query: URLSearchParams, label: string, values: string[]}} props */
+function Filter({ query, label, values }) {
+  const name = label.toLowerCase();
   const chosen = query.get(name) ?? "";
-  const onchange = ({ target }) => {
-    location.hash = address(query, { [name]: target.value, cursor: null });
-  };
-  const options = [...new Set(["", ...values, chosen])].map((value) =>
-    h(
-      "option",
-      { key: `${value === chosen} ${value}`, value, selected: value === chosen },
-      value || "Any",
-    ),
+  const choose = inputTo((value) => location.assign(address(query, { [name]: value, cursor: "" })));
+  const options = [...new Set(["", ...values, chosen])].map(
+    (value) => html`<option key=${value} value=${value}>${value || "Any"}</option>`,
   );
-  return h("label", null, label, h("select", { onchange }, options));
+  return html`<label>${label}<select value=${chosen} onChange=${choose}>${options}</select></label>`;
 }
 
-export function view({ runs, next, keys, built_in: builtIn }, { query }) {
+/** @param {{data: [Api.RunList, Api.PolicyList], query: URLSearchParams}} props */
+export function Page({ data: [{ runs, next }, { keys, built_in: builtIn }], query }) {
   const watchers = [...Object.keys(builtIn.watchers), ...BESIDES_WATCHERS].sort();
-  const none = h(
-    "p.calm",
-    null,
-    "No run matches. ",
-    h("a", { href: "#/runs" }, "Clear the filters"),
-  );
-  return [
-    h(
-      "div.bar",
-      null,
-      heading(title),
-      h(
-        "div.filters",
-        null,
-        filter(
-          query,
-          "Key",
-          "key",
-          keys.map((key) => key.name),
-        ),
-        filter(query, "State", "state", STATES),
-        filter(query, "Watcher", "watcher", watchers),
-      ),
-    ),
-    runs.length ? runTable(runs) : query.size ? none : firstSteps(),
-    h(
-      "nav.pager",
-      { "aria-label": "More runs" },
-      query.has("cursor") && h("a", { href: address(query, { cursor: null }) }, "Latest"),
-      next &&
-        h("a", { href: address(query, { cursor: next }), onclick: () => scrollTo(0, 0) }, "Older"),
-    ),
-  ];
+  const noMatch = html`<p class="calm">No run matches. <a href="#/runs">Clear the filters</a></p>`;
+  const empty = query.size ? noMatch : html`<${NoRuns} />`;
+  return html`
+    <div class="bar">
+      <h1 tabindex="-1">Runs</h1>
+      <div class="filters">
+        <${Filter} query=${query} label="Key" values=${keys.map((key) => key.name)} />
+        <${Filter} query=${query} label="State" values=${STATES} />
+        <${Filter} query=${query} label="Watcher" values=${watchers} />
+      </div>
+    </div>
+    ${runs.length ? html`<${RunTable} runs=${runs} />` : empty}
+    <nav class="pager" aria-label="More runs">
+      ${query.has("cursor") && html`<a href=${address(query, { cursor: "" })}>Latest</a>`}
+      ${next && html`<a href=${address(query, { cursor: next })} onClick=${() => scrollTo(0, 0)}>Older</a>`}
+    </nav>`;
 }

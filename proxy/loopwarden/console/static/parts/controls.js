@@ -1,8 +1,8 @@
-// Commands to a live run, and the settings that are its alone.
+// Commands to a live run, and the settings that apply to it alone.
 
+import { inputTo, useAction } from "../actions.js";
 import { post } from "../api.js";
-import { h } from "../dom.js";
-import { act } from "../state.js";
+import { html, useState } from "../ui.js";
 
 const CHECK_INS = {
   off: "Off",
@@ -12,97 +12,89 @@ const CHECK_INS = {
   halt: "Halt",
 };
 
-export function commands(run) {
-  const button = (name, label, command) => {
-    const onclick = ({ target: { form } }) =>
-      act("commanding", async () => {
-        const message = form.elements.message.value.trim();
-        await post(`runs/${run.id}/commands`, { command, message });
-        form.reset();
-        return `${label}: it takes effect at the run's next request.`;
-      });
-    return h(name, { type: "button", onclick }, label);
-  };
+/** @param {{run: Api.RunDetail}} props */
+export function Commands({ run }) {
+  const { act } = useAction();
+  const [words, setWords] = useState("");
+  /** @param {string} label */
+  async function send(label) {
+    const body = { command: label.toLowerCase(), message: words.trim() };
+    await post("runs/{id}/commands", { id: run.id }, body);
+    setWords("");
+    return `${label}: it takes effect at the run's next request.`;
+  }
+  const button = (/** @type {string} */ label, style = "") =>
+    html`<button type="button" class=${style} onClick=${() => act(() => send(label))}>${label}</button>`;
   const willWait = run.commands.some(
     (one) => one.status === "pending" && ["pause", "stop"].includes(one.command),
   );
-  return h(
-    "form.panel.controls",
-    { onsubmit: (event) => event.preventDefault(), "aria-label": "Commands" },
-    h("h2", null, "Steer"),
-    h("label", null, "Your words (optional)", h("textarea", { name: "message", rows: 2 })),
-    h(
-      "div.buttons",
-      null,
-      button("button", "Nudge", "nudge"),
-      button("button", "Pause", "pause"),
-      (willWait || ["halted", "held"].includes(run.state)) && button("button", "Resume", "resume"),
-      button("button.danger", "Stop", "stop"),
-    ),
-  );
+  const canResume = willWait || ["halted", "held"].includes(run.state);
+  return html`
+    <form class="panel controls" aria-label="Commands">
+      <h2>Steer</h2>
+      <label>Your words (optional)<textarea rows="2" value=${words} onInput=${inputTo(setWords)} /></label>
+      <div class="buttons">
+        ${button("Nudge")}${button("Pause")}${canResume && button("Resume")}${button("Stop", "danger")}
+      </div>
+    </form>`;
 }
 
-export function settings(run) {
+/** @param {{run: Api.RunDetail}} props */
+export function Settings({ run }) {
+  const { submit } = useAction();
   const { check_in: checkIn, budget, breakpoints } = run.settings;
+  /** @type {unknown[]} */
   const ownRules = run.adjustments.findLast((one) => one.settings.tools)?.settings.tools.ask ?? [];
-  const ownNames = ownRules.filter((rule) => typeof rule === "string");
-  const shown = {
+  const saved = {
     action: checkIn.enabled ? checkIn.action : "off",
     after: checkIn.after,
     every: checkIn.every,
     rounds: (budget.enabled && budget.rounds) || "",
-    before: ownNames.join(", "),
+    before: ownRules.filter((rule) => typeof rule === "string").join(", "),
     returns: breakpoints.after.join(", "),
     failure: breakpoints.on_error ? "on" : "",
   };
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const layer = changes(new FormData(event.target), shown, ownRules);
-    act("adjusting", async () => {
-      if (!Object.keys(layer).length) return "Nothing has changed.";
-      await post(`runs/${run.id}/settings`, layer);
-      return "Saved for this run.";
-    });
-  };
+  /** @param {FormData} fields */
+  async function save(fields) {
+    const layer = changes(fields, saved, ownRules);
+    if (!Object.keys(layer).length) return "Nothing has changed.";
+    await post("runs/{id}/settings", { id: run.id }, layer);
+    return "Saved for this run.";
+  }
+  /** @param {string} label @param {keyof typeof saved} name @param {object} props */
   const field = (label, name, props) =>
-    h("label", null, label, h("input", { name, value: shown[name], ...props }));
+    html`<label>${label}<input name=${name} defaultValue=${saved[name]} ...${props} /></label>`;
   const number = { type: "number", min: 1, required: true };
   const tools = { placeholder: "deploy, delete_*", autocomplete: "off" };
-  const options = Object.entries(CHECK_INS).map(([value, label]) =>
-    h("option", { key: value, value, selected: value === shown.action }, label),
+  const options = Object.entries(CHECK_INS).map(
+    ([value, label]) =>
+      html`<option value=${value} defaultSelected=${value === saved.action}>${label}</option>`,
   );
-  return h(
-    "form.panel.controls",
-    { onsubmit, "aria-label": "Settings" },
-    h("h2", null, "For this run"),
-    h("label", null, "Check-ins", h("select", { name: "action" }, options)),
-    h(
-      "div.pair",
-      null,
-      field("After calls", "after", number),
-      field("Then every", "every", number),
-    ),
-    field("Budget, in rounds a turn", "rounds", { ...number, required: false }),
-    field("Ask before these tools run", "before", tools),
-    field("Pause after these tools return", "returns", tools),
-    h(
-      "label.check",
-      null,
-      h("input", { type: "checkbox", name: "failure", checked: breakpoints.on_error }),
-      "Pause on any tool error",
-    ),
-    h("button", null, "Save settings"),
-  );
+  return html`
+    <form class="panel controls" aria-label="Settings" onSubmit=${submit(save)}>
+      <h2>For this run</h2>
+      <label>Check-ins<select name="action">${options}</select></label>
+      <div class="pair">${field("After calls", "after", number)}${field("Then every", "every", number)}</div>
+      ${field("Budget, in rounds a turn", "rounds", { ...number, required: false })}
+      ${field("Ask before these tools run", "before", tools)}
+      ${field("Pause after these tools return", "returns", tools)}
+      <label class="check">
+        <input type="checkbox" name="failure" defaultChecked=${breakpoints.on_error} />
+        Pause on any tool error
+      </label>
+      <button>Save settings</button>
+    </form>`;
 }
 
-/** Only what was changed, since naming a watcher makes it count afresh. */
-function changes(form, shown, ownRules) {
-  const value = (name) => form.get(name) ?? "";
-  const changed = (...names) => names.some((name) => value(name) !== String(shown[name]));
-  const list = (name) =>
-    value(name)
-      .split(/[\s,]+/)
-      .filter(Boolean);
+/**
+ * Returns only the settings that were changed, since naming a watcher makes it count afresh.
+ * @param {FormData} fields @param {Record<string, unknown>} saved @param {unknown[]} ownRules
+ */
+function changes(fields, saved, ownRules) {
+  const value = (/** @type {string} */ name) => String(fields.get(name) ?? "");
+  const list = (/** @type {string} */ name) => value(name).match(/[^\s,]+/g) ?? [];
+  /** @param {string[]} names */
+  const changed = (...names) => names.some((name) => value(name) !== String(saved[name]));
   const layer = {};
   if (changed("action", "after", "every")) {
     const action = value("action") === "off" ? { enabled: false } : { action: value("action") };
@@ -112,10 +104,7 @@ function changes(form, shown, ownRules) {
   if (changed("returns", "failure")) {
     layer.breakpoints = { after: list("returns"), on_error: Boolean(value("failure")) };
   }
-  if (changed("before")) {
-    layer.tools = {
-      ask: [...ownRules.filter((rule) => typeof rule !== "string"), ...list("before")],
-    };
-  }
+  const detailedRules = ownRules.filter((rule) => typeof rule !== "string");
+  if (changed("before")) layer.tools = { ask: [...detailedRules, ...list("before")] };
   return layer;
 }

@@ -1,9 +1,12 @@
 // What happened between a run's steps: findings, holds, commands and changes of settings.
 
-import { h } from "../dom.js";
 import { ago, badge, sentence } from "../format.js";
-import { KINDS, ending } from "./card.js";
+import { html } from "../ui.js";
+import { ending, KINDS } from "./card.js";
 
+/** @typedef {ReturnType<typeof eventsOf>[number]} RunEvent */
+
+/** @type {Record<string, string>} */
 const DONE = { notify: "Notified", nudge: "Nudged", veto: "Vetoed", ask: "Asked", halt: "Halted" };
 const COMMANDS = { nudge: "Nudge", pause: "Pause", stop: "Stop", resume: "Resume" };
 const STATUSES = {
@@ -12,69 +15,57 @@ const STATUSES = {
   "not sent": "Not sent: the model answered first.",
 };
 
-/** Events in the order of their time, each with the `at` of the entry that it follows. */
+/** @param {Api.CommandView | Api.AdjustmentView} change @param {string} title */
+const byUser = ({ at, time, by }, title) => ({
+  at,
+  time,
+  title,
+  tone: "notify",
+  source: `by ${by}`,
+});
+
+/** Lists events by time, each with the `at` of the entry before it. @param {Api.RunDetail} run */
 export function eventsOf(run) {
-  const holds = [...run.holds, ...run.cards];
-  // A hold or a command tells more than the finding that goes with it.
-  const isToldElsewhere = ({ shadow, action, watcher, at }) =>
-    !shadow &&
-    action !== "halt" &&
-    (watcher === "person" ||
-      (action !== "veto" && holds.some((hold) => hold.at === at && hold.watcher === watcher)));
-  return [
-    ...run.findings.filter((one) => !isToldElsewhere(one)).map(finding),
-    ...holds.map(hold),
-    ...run.commands.map(command),
-    ...run.adjustments.map(adjustment),
-  ].sort((one, other) => one.time - other.time);
+  const allHolds = [...run.holds, ...run.cards];
+  // A hold or a command says more than the finding that goes with it.
+  const ownFindings = run.findings.filter(({ shadow, action, watcher, at }) => {
+    if (shadow || action === "halt") return true;
+    const hasHold = allHolds.some((hold) => hold.at === at && hold.watcher === watcher);
+    return watcher !== "person" && (action === "veto" || !hasHold);
+  });
+  const findings = ownFindings.map((one) => ({
+    ...one,
+    tone: one.shadow ? "shadow" : one.action,
+    title: one.shadow ? `Would ${one.action}` : DONE[one.action],
+    source: one.shadow ? `${one.watcher} (shadow)` : one.watcher,
+    text: sentence(one.reason),
+    outcome: one.recovered && `The run changed course ${one.shadow ? "unaided" : "after this"}.`,
+  }));
+  const holds = allHolds.map((one) => ({
+    ...one,
+    tone: "ask",
+    title: KINDS[one.kind],
+    source: one.watcher,
+    text: sentence(one.reason),
+    outcome: one.decision ? ending(one, one.decision) : one.waits && "Waits for a decision.",
+  }));
+  const commands = run.commands.map((one) => ({
+    ...byUser(one, COMMANDS[one.command]),
+    text: one.message && `“${one.message}”`,
+    outcome: STATUSES[one.status],
+  }));
+  const adjustments = run.adjustments.map((one) => ({
+    ...byUser(one, "Settings changed"),
+    text: html`<code>${JSON.stringify(one.settings)}</code>`,
+    outcome: "",
+  }));
+  return [...findings, ...holds, ...commands, ...adjustments].sort((a, b) => a.time - b.time);
 }
 
-const finding = (one) => ({
-  ...one,
-  tone: one.shadow ? "shadow" : one.action,
-  title: one.shadow ? `Would ${one.action}` : DONE[one.action],
-  source: one.shadow ? `${one.watcher} (shadow)` : one.watcher,
-  text: sentence(one.reason),
-  outcome: one.recovered && `The run changed course ${one.shadow ? "unaided" : "after this"}.`,
-});
-
-const hold = (one) => ({
-  ...one,
-  tone: "ask",
-  title: KINDS[one.kind] ?? one.kind,
-  source: one.watcher,
-  text: sentence(one.reason),
-  outcome: one.decision ? ending(one) : one.waits && "Waits for a decision.",
-});
-
-const command = (one) => ({
-  ...one,
-  tone: "notify",
-  title: COMMANDS[one.command],
-  source: `by ${one.by}`,
-  text: one.message && `“${one.message}”`,
-  outcome: STATUSES[one.status],
-});
-
-const adjustment = (one) => ({
-  ...one,
-  tone: "notify",
-  title: "Settings changed",
-  source: `by ${one.by}`,
-  text: h("code", null, JSON.stringify(one.settings)),
-});
-
-export const eventRow = (event, key) =>
-  h(
-    "li.event",
-    { key, "data-tone": event.tone },
-    h(
-      "header",
-      null,
-      badge(event.title, event.tone),
-      h("span.faint", null, event.source),
-      ago(event.time),
-    ),
-    event.text && h("p", null, event.text),
-    event.outcome && h("p.ending", null, event.outcome),
-  );
+/** @param {{event: RunEvent}} props */
+export const EventRow = ({ event: { tone, title, source, time, text, outcome } }) => html`
+  <li class="event" data-tone=${tone}>
+    <header>${badge(title, tone)}<span class="faint">${source}</span>${ago(time)}</header>
+    ${text && html`<p>${text}</p>`}
+    ${outcome && html`<p class="ending">${outcome}</p>`}
+  </li>`;

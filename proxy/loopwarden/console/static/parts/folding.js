@@ -1,43 +1,48 @@
 // Turns a run's entries and events into the items of its timeline, with repeats folded.
 
-/** The steps that are alike, for each step that has any, by the number of the first. */
-export function familiesOf(entries) {
-  const families = new Map();
-  for (const entry of entries) {
-    if (entry.times > 1 && !families.has(entry.first)) families.set(entry.first, families.size);
-  }
-  return families;
+/** @typedef {import("./events.js").RunEvent} RunEvent */
+/** @typedef {Api.TimelineRow & {hue?: number}} Row */
+/** @typedef {{key: string, entries?: Row[], event?: RunEvent, nudge?: string}} Item */
+
+const HUES = 4;
+
+/** Gives steps that are alike the same hue, and others none. @param {Api.TimelineRow[]} entries */
+export function withHues(entries) {
+  const firsts = new Set(entries.filter((entry) => entry.times > 1).map((entry) => entry.first));
+  const hues = new Map([...firsts].map((first, index) => [first, index % HUES]));
+  return entries.map((one) => ({ ...one, hue: isStep(one) ? hues.get(one.first) : undefined }));
 }
 
-/** Each item is `{entries}`, `{event, key}` or `{told, key}`. A fold never spans an event. */
-export function itemsOf(entries, events, families) {
+/** @param {Row[]} entries @param {RunEvent[]} events */
+export function itemsOf(entries, events) {
   const last = entries.at(-1)?.at ?? 0;
   const first = entries[0]?.at ?? 0;
   const eventsAt = Map.groupBy(events, (event) => Math.max(first, Math.min(event.at, last)));
-  const items = [];
-  let loop = [];
-  const close = () => {
-    const repeats = new Set(loop.map((entry) => entry.first)).size < loop.length;
-    for (const entries of repeats ? [loop] : loop.map((entry) => [entry])) items.push({ entries });
+  const items = /** @type {Item[]} */ ([]);
+  let loop = /** @type {Row[]} */ ([]);
+  function closeLoop() {
+    const hasRepeat = new Set(loop.map((entry) => entry.first)).size < loop.length;
+    const groups = hasRepeat ? [loop] : loop.map((entry) => [entry]);
+    for (const group of groups) items.push({ key: `${group[0].at}`, entries: group });
     loop = [];
-  };
+  }
   for (const entry of entries) {
-    if (isStep(entry) && families.has(entry.first)) {
+    if (entry.hue !== undefined) {
       loop.push(entry);
     } else {
-      close();
-      items.push({ entries: [entry] });
+      closeLoop();
+      items.push({ key: `${entry.at}`, entries: [entry] });
     }
     const after = [
       ...(eventsAt.get(entry.at) ?? []).map((event) => ({ event })),
-      ...entry.nudges.map((told) => ({ told })),
+      ...entry.nudges.map((nudge) => ({ nudge })),
     ];
-    if (after.length) close();
+    if (after.length) closeLoop(); // A fold never spans an event.
     items.push(...after.map((item, index) => ({ ...item, key: `${entry.at}.${index}` })));
   }
-  close();
+  closeLoop();
   return items;
 }
 
-/** A step, or the result that an agent without tool calls sends as a message. */
+/** True of a step, and of a result that is sent as a message. @param {Api.EntryView} entry */
 export const isStep = (entry) => entry.author === "model" || entry.calls.length > 0;

@@ -1,47 +1,46 @@
-// What surrounds every page: the menu, who is signed in, and notices.
+// The menu above every page, and the form for signing in.
 
-import { signOut } from "../api.js";
-import { h } from "../dom.js";
+import { useAction } from "../actions.js";
+import { signIn, signOut } from "../api.js";
 import { badge } from "../format.js";
-import { act, state } from "../state.js";
+import { html } from "../ui.js";
 
-const MENU = [
-  ["home", "#/", "Needs you"],
-  ["runs", "#/runs", "Runs"],
-  ["spend", "#/spend", "Spend"],
-  ["policies", "#/policies", "Policies"],
-];
+const MENU = { "#/": "Needs you", "#/runs": "Runs", "#/spend": "Spend", "#/policies": "Policies" };
 
-export function frame(section, waiting, fault, content) {
-  const { person, notice } = state;
-  const link = ([name, href, label]) =>
-    h(
-      "a",
-      { href, "aria-current": name === section && "page" },
-      label,
-      name === "home" && waiting > 0 && h("span.count", null, waiting),
-    );
-  return [
-    h(
-      "header.top",
-      null,
-      h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), "Loopwarden"),
-      person && h("nav", { "aria-label": "Pages" }, MENU.map(link)),
-      person &&
-        h(
-          "div.person",
-          null,
-          h("span.faint", null, person.name),
-          person.read_only && badge("read-only"),
-          h("button.quiet", { onclick: () => act("leaving", signOut) }, "Sign out"),
-        ),
-    ),
-    fault && h("p.fault", { role: "alert" }, `${fault.message} This page may be out of date.`),
-    h("main", null, content),
-    h(
-      "div.notices",
-      { role: "status" },
-      notice && h("p", { class: notice.failed && "failed" }, notice.text),
-    ),
-  ];
+/** @param {{session?: Api.Session, section: string, waiting: number}} props */
+export function Header({ session, section, waiting }) {
+  const { act } = useAction();
+  const links = Object.entries(MENU).map(
+    ([href, label]) => html`
+      <a href=${href} aria-current=${href === section ? "page" : null}>
+        ${label}${href === "#/" && waiting > 0 && html`<span class="count">${waiting}</span>`}
+      </a>`,
+  );
+  const menu = html`
+    <nav aria-label="Pages">${links}</nav>
+    <div class="person">
+      <span class="faint">${session?.name}</span>
+      ${session?.read_only && badge("read-only")}
+      <button class="quiet" onClick=${() => act(signOut)}>Sign out</button>
+    </div>`;
+  return html`
+    <header class="top">
+      <a class="brand" href="#/"><img src="static/icon.svg" alt="" />Loopwarden</a>
+      ${session && menu}
+    </header>`;
+}
+
+export function SignIn() {
+  const { submit } = useAction();
+  const onSubmit = submit((fields) => signIn(String(fields.get("token")).trim()));
+  return html`
+    <form class="panel sign-in" onSubmit=${onSubmit}>
+      <h1 tabindex="-1">Sign in</h1>
+      <p class="faint">
+        Open the link that <code>loopwarden serve</code> printed, or give a token: your own, or
+        the one in <code>LOOPWARDEN_ADMIN_TOKEN</code>.
+      </p>
+      <label>Token<input name="token" type="password" required autofocus /></label>
+      <button class="primary">Sign in</button>
+    </form>`;
 }

@@ -1,88 +1,82 @@
 // The inside of a hold: its calls and results, editing a result, and the model's next action.
 
+import { useAction, useCanAct } from "../actions.js";
 import { post } from "../api.js";
-import { h } from "../dom.js";
 import { badge, block, toolName } from "../format.js";
-import { act, canAct, set, state } from "../state.js";
+import { html, useLayoutEffect, useRef } from "../ui.js";
 
-const editing = (hold) => `editing ${hold.id}`;
-export const isEditing = (hold) => state.local.get(editing(hold)) != null;
+/** @param {{call: Api.CallView, children?: unknown}} props */
+export const Call = ({ call, children }) => html`
+  <div class="call">${toolName(call.tool)}${call.arguments && block(call.arguments)}${children}</div>`;
 
-export function shownCalls(hold, open) {
+/** @param {{hold: Api.HoldView, isPaused: boolean, editing: number | null, onEdit: Function}} props */
+export function HoldCalls({ hold, isPaused, editing, onEdit }) {
+  const canEdit = useCanAct() && !hold.decision;
   if (!hold.shown.length) return null;
-  const title = hold.kind === "tool" ? "The model wants to run" : "Latest result";
-  const calls = hold.shown.map((call, index) => shownCall(call, result(hold, call, index)));
-  return h("details", { open }, h("summary", null, title), calls);
+  /** @param {Api.HoldCall} call @param {number} index */
+  function result(call, index) {
+    if (call.result === null) return null;
+    if (editing === index)
+      return html`<${Editor} hold=${hold} index=${index} onClose=${() => onEdit(null)} />`;
+    return html`
+      <div class="result">
+        <div class="label">
+          Result${call.edited && badge("edited", "notify")}
+          ${canEdit && html`<button class="quiet" onClick=${() => onEdit(index)}>Edit result</button>`}
+        </div>
+        ${block(call.result)}
+      </div>`;
+  }
+  return html`
+    <details open=${isPaused || hold.kind === "tool"}>
+      <summary>${hold.kind === "tool" ? "The model wants to run" : "Latest result"}</summary>
+      ${hold.shown.map((call, index) => html`<${Call} call=${call}>${result(call, index)}<//>`)}
+    </details>`;
 }
 
-export const shownCall = (call, ...rest) =>
-  h("div.call", null, toolName(call.tool), call.arguments && block(call.arguments), rest);
-
-function result(hold, call, index) {
-  if (call.result === null) return null;
-  if (state.local.get(editing(hold)) === index) return editor(hold, call, index);
-  const onclick = ({ target }) => {
-    const holder = target.closest(".call");
-    set(editing(hold), index);
-    holder.querySelector("textarea").focus();
-  };
-  return h(
-    "div.result",
-    null,
-    h(
-      "div.label",
-      null,
-      "Result",
-      call.edited && badge("edited", "notify"),
-      canAct() && !hold.decision && h("button.quiet", { onclick }, "Edit result"),
-    ),
-    block(call.result),
-  );
+/** @param {{hold: Api.HoldView, index: number, onClose: () => void}} props */
+function Editor({ hold, index, onClose }) {
+  const { submit } = useAction();
+  const field = useRef(/** @type {HTMLElement | null} */ (null));
+  useLayoutEffect(() => field.current?.focus(), []);
+  /** @param {FormData} fields */
+  async function save(fields) {
+    await post("holds/{id}/result", { id: hold.id }, { call: index, text: fields.get("text") });
+    onClose();
+    return "The model will see your result from now on.";
+  }
+  return html`
+    <form class="result" onSubmit=${submit(save)}
+      onKeyDown=${(/** @type {KeyboardEvent} */ event) => event.key === "Escape" && onClose()}>
+      <textarea name="text" rows="6" aria-label="Result" ref=${field}
+        defaultValue=${hold.shown[index].result} />
+      <div class="buttons">
+        <button class="primary">Save result</button>
+        <button type="button" onClick=${onClose}>Cancel</button>
+      </div>
+    </form>`;
 }
 
-function editor(hold, call, index) {
-  const close = () => set(editing(hold), null);
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const text = event.target.elements.text.value;
-    act(`saving ${hold.id}`, async () => {
-      await post(`holds/${hold.id}/result`, { call: index, text });
-      close();
-      return "The model will see your result from now on.";
-    });
-  };
-  return h(
-    "form.result",
-    { onsubmit, onkeydown: (event) => void (event.key === "Escape" && close()) },
-    h("textarea", { name: "text", rows: 6, "aria-label": "Result" }, call.result),
-    h(
-      "div.buttons",
-      null,
-      h("button.primary", null, "Save result"),
-      h("button", { type: "button", onclick: close }, "Cancel"),
-    ),
-  );
+/** @param {{hold: Api.HoldView, disabled: boolean}} props */
+export function PreviewButton({ hold, disabled }) {
+  const { busy, act } = useAction();
+  async function ask() {
+    const { preview } = await post("holds/{id}/preview", { id: hold.id });
+    return !preview && "The model has not answered yet. Its reply will appear on the card.";
+  }
+  const label = busy ? "Asking the model…" : "Preview";
+  return html`<button onClick=${() => act(ask)} disabled=${disabled}>${label}</button>`;
 }
 
-export function previewButton(hold) {
-  const name = `previewing ${hold.id}`;
-  const onclick = () =>
-    act(name, async () => {
-      const { preview } = await post(`holds/${hold.id}/preview`);
-      return !preview && "The model has not answered yet. Its reply will appear on the card.";
-    });
-  const label = state.local.get(name) ? "Asking the model…" : "Preview";
-  return h("button", { type: "button", onclick, disabled: isEditing(hold) }, label);
-}
-
-export function preview({ preview: next, decision }) {
-  if (!next) return null;
-  return h(
-    "section.preview",
-    { "aria-label": "Preview" },
-    h("div.label", null, next.error ? "No preview" : "The model's next action"),
-    (next.error || next.text) && block(next.error || next.text),
-    next.calls.map((call) => shownCall(call)),
-    !next.error && !decision && h("p.faint", null, "Nothing has run. Going on uses this reply."),
-  );
+/** @param {{hold: Api.HoldView}} props */
+export function Preview({ hold: { preview, decision } }) {
+  if (!preview) return null;
+  const { error, text, calls } = preview;
+  return html`
+    <section class="preview" aria-label="Preview">
+      <div class="label">${error ? "No preview" : "The model's next action"}</div>
+      ${(error || text) && block(error || text)}
+      ${calls.map((call) => html`<${Call} call=${call} />`)}
+      ${!error && !decision && html`<p class="faint">Nothing has run. Going on uses this reply.</p>`}
+    </section>`;
 }

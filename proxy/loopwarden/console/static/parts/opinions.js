@@ -1,56 +1,54 @@
 // What the reviewer has said of a run, and the buttons that ask it.
 
+import { useAction, useCanAct } from "../actions.js";
 import { post } from "../api.js";
-import { h } from "../dom.js";
 import { badge, visible } from "../format.js";
-import { act, canAct, state } from "../state.js";
+import { html } from "../ui.js";
 
-const PATIENCE_MS = 600_000; // The reviewer's own timeout normally ends the wait.
+const TIMEOUT_MS = 600_000; // The reviewer's own timeout normally ends the wait.
 
-/** Inside a step: the explanation, or the button that asks for it. */
-export function why(run, entry) {
-  if (entry.author !== "model" || entry.ours) return null;
-  const { step } = entry;
-  const kept = run.opinions.find((one) => one.kind === "why" && one.step === step);
-  const shown = kept ? opinion(kept) : button(run, "Why?", "why", { step });
-  return shown && h("div.inside", null, shown);
+/** A step's explanation, or a button to ask. @param {{run: Api.RunDetail, step: number}} props */
+export function Why({ run, step }) {
+  const canAsk = useCanAct() && run.can_ask;
+  const opinion = run.opinions.find((one) => one.kind === "why" && one.step === step);
+  const ask = () => post("runs/{id}/why", { id: run.id }, { step }, TIMEOUT_MS);
+  if (opinion) return html`<div class="inside"><${Opinion} opinion=${opinion} /></div>`;
+  return canAsk && html`<div class="inside"><${AskButton} label="Why?" ask=${ask} /></div>`;
 }
 
-export function review(run) {
-  const kept = run.opinions.findLast((one) => one.kind === "review");
-  const asking = button(run, "Review this run", "review", {});
-  if (!kept && !asking) return null;
-  return h(
-    "section.panel",
-    { "aria-label": "Review" },
-    h("h2", null, "Review"),
-    kept && opinion(kept),
-    (!kept || kept.step < run.steps) && asking,
-  );
+/** @param {{run: Api.RunDetail}} props */
+export function Review({ run }) {
+  const canAsk = useCanAct() && run.can_ask;
+  const opinion = run.opinions.findLast((one) => one.kind === "review");
+  if (!opinion && !canAsk) return null;
+  const isCurrent = opinion && opinion.step >= run.steps;
+  const ask = () => post("runs/{id}/review", { id: run.id }, {}, TIMEOUT_MS);
+  return html`
+    <section class="panel" aria-label="Review">
+      <h2>Review</h2>
+      ${opinion && html`<${Opinion} opinion=${opinion} />`}
+      ${canAsk && !isCurrent && html`<${AskButton} label="Review this run" ask=${ask} />`}
+    </section>`;
 }
 
-function button(run, label, question, body) {
-  const name = `asking ${question} ${body.step}`;
-  const waiting = Boolean(state.local.get(name));
-  const onclick = () =>
-    act(name, async () => {
-      await post(`runs/${run.id}/${question}`, body, PATIENCE_MS);
-    });
-  const asking = h("button", { onclick, disabled: waiting }, waiting ? "Asking…" : label);
-  return run.can_ask && canAct() && h("div.buttons", null, asking);
+/** @param {{label: string, ask: () => Promise<unknown>}} props */
+function AskButton({ label, ask }) {
+  const { busy, act } = useAction();
+  return html`
+    <div class="buttons">
+      <button onClick=${() => act(ask)} disabled=${busy}>${busy ? "Asking…" : label}</button>
+    </div>`;
 }
 
-function opinion({ label, model, step, text, done, went_wrong: wrong, lessons }) {
-  const points = (title, all) =>
-    all.length > 0 && [
-      h("div.label", null, title),
-      all.map((point) => h("p", null, `• ${visible(point)}`)),
-    ];
-  return [
-    h("p.faint", null, `${label} (${model}, at step ${step})`),
-    done && h("p", null, "Task done: ", badge(done)),
-    h("p", null, visible(text)),
-    points("What went wrong", wrong),
-    points("Lessons", lessons),
-  ];
-}
+/** @param {{opinion: Api.OpinionView}} props */
+const Opinion = ({ opinion }) => html`
+  <p class="faint">${opinion.label} (${opinion.model}, at step ${opinion.step})</p>
+  ${opinion.done && html`<p>Task done: ${badge(opinion.done)}</p>`}
+  <p>${visible(opinion.text)}</p>
+  <${Points} title="What went wrong" points=${opinion.went_wrong} />
+  <${Points} title="Lessons" points=${opinion.lessons} />`;
+
+/** @param {{title: string, points: string[]}} props */
+const Points = ({ title, points }) => html`
+  ${points.length > 0 && html`<div class="label">${title}</div>`}
+  ${points.map((point) => html`<p>• ${visible(point)}</p>`)}`;

@@ -1,41 +1,39 @@
-import { h } from "../dom.js";
-import { ago, badge, compact, taskOf } from "../format.js";
+import { ago, badge, compact, taskOf, toolName, whole } from "../format.js";
+import { html } from "../ui.js";
 import { cost } from "./spend.js";
 
-// Each is a heading, a class and a cell.
+/** @type {[heading: string, style: string, cell: (run: Api.RunView) => unknown][]} */
 const COLUMNS = [
   ["State", "state", (run) => badge(run.state)],
-  ["Task", "task", (run) => h("a", { href: `#/runs/${run.id}` }, taskOf(run))],
+  ["Task", "task", (run) => html`<a href="#/runs/${run.id}">${taskOf(run)}</a>`],
   ["Key", "key", (run) => run.key],
-  ["Findings", "watchers", (run) => run.watchers.map((name) => h("code.tool", null, name))],
-  ["Steps", "number steps", (run) => run.steps.toLocaleString("en")],
+  ["Findings", "watchers", (run) => run.watchers.map(toolName)],
+  ["Steps", "number steps", (run) => whole(run.steps)],
   ["Tokens", "number tokens", (run) => compact(run.tokens)],
   ["Cost", "number", (run) => cost(run.spend)],
   ["Started", "number started", (run) => ago(run.started)],
   ["Active", "number", (run) => ago(run.updated)],
 ];
 
-export function runTable(runs) {
-  const headings = COLUMNS.map(([title, name]) => h("th", { class: name, scope: "col" }, title));
-  const cells = (run) => COLUMNS.map(([, name, cell]) => h("td", { class: name }, cell(run)));
-  const rows = runs.map((run) => h("tr", { key: run.id }, cells(run)));
-  const table = h(
-    "table.runs",
-    null,
-    h("thead", null, h("tr", null, headings)),
-    h("tbody", null, rows),
-  );
-  return h("div.panel.flush", null, table);
-}
+/** @param {Api.RunView} run */
+const cells = (run) => COLUMNS.map(([, style, cell]) => html`<td class=${style}>${cell(run)}</td>`);
 
-export const firstSteps = () =>
-  h(
-    "div.panel.empty",
-    null,
-    h("h2", null, "No runs yet"),
-    h("p", null, "Point an agent at the agents' port, 4100 unless you chose another:"),
-    h("pre", null, "export OPENAI_BASE_URL=http://127.0.0.1:4100/v1\n", [
-      "export ANTHROPIC_BASE_URL=http://127.0.0.1:4100",
-    ]),
-    h("p.faint", null, "Its run appears here with its first reply from the model."),
-  );
+/** @param {{runs: Api.RunView[]}} props */
+export const RunTable = ({ runs }) => html`
+  <div class="panel flush">
+    <table class="runs">
+      <thead>
+        <tr>${COLUMNS.map(([title, style]) => html`<th class=${style} scope="col">${title}</th>`)}</tr>
+      </thead>
+      <tbody>${runs.map((run) => html`<tr key=${run.id}>${cells(run)}</tr>`)}</tbody>
+    </table>
+  </div>`;
+
+export const NoRuns = () => html`
+  <div class="panel empty">
+    <h2>No runs yet</h2>
+    <p>Point an agent at the agents' port, 4100 unless you chose another:</p>
+    <pre>export OPENAI_BASE_URL=http://127.0.0.1:4100/v1
+export ANTHROPIC_BASE_URL=http://127.0.0.1:4100</pre>
+    <p class="faint">Its run appears here with its first reply from the model.</p>
+  </div>`;

@@ -1,159 +1,142 @@
 // One run, step by step. Steps that are alike share a colour, here and in the strip above.
 
+import { useAction } from "../actions.js";
 import { get } from "../api.js";
-import { h } from "../dom.js";
 import { badge, block, count, sentence, toolName, visible } from "../format.js";
-import { act, set, state, toggle } from "../state.js";
-import { eventRow, eventsOf } from "./events.js";
-import { familiesOf, isStep, itemsOf } from "./folding.js";
-import { shownCall } from "./inspector.js";
-import { why } from "./opinions.js";
+import { html, useState } from "../ui.js";
+import { EventRow, eventsOf } from "./events.js";
+import { isStep, itemsOf, withHues } from "./folding.js";
+import { Call } from "./inspector.js";
+import { Why } from "./opinions.js";
 
-const HUES = 4;
-const AT_FIRST = 30;
-const MORE = 250;
+/** @typedef {import("./folding.js").Row} Row */
+
+const ROWS_AT_FIRST = 30;
+const MORE_ROWS = 250;
 const MOST_CELLS = 240;
 const AUTHORS = { person: "Person", framework: "Framework", compaction: "Summary", tool: "Tool" };
 
-export function timeline(run) {
-  const families = familiesOf(run.timeline);
-  const hue = (entry) =>
-    isStep(entry) && families.has(entry.first) ? families.get(entry.first) % HUES : null;
+/** @param {{run: Api.RunDetail}} props */
+export function Timeline({ run }) {
+  const steps = withHues(run.timeline);
   const events = eventsOf(run);
-  const items = itemsOf(run.timeline, events, families);
-  const hidden = Math.min(state.local.get("from") ?? Infinity, Math.max(0, items.length - AT_FIRST));
-  state.local.set("from", hidden); // What is on the page stays there as the run grows.
-  const row = ({ entries, event, told, key }) => {
-    if (event) return eventRow(event, key);
-    if (told) return toldRow(told, key);
-    return entries.length > 1 ? fold(run, entries, hue) : entryRow(run, entries[0], hue);
-  };
-  const earlier = () => set("from", Math.max(0, hidden - MORE));
-  return [
-    strip(run.timeline.filter(isStep), events, hue),
-    hidden > 0 && h("button.earlier", { onclick: earlier }, `Show earlier (${hidden} more)`),
-    h("ol.timeline", null, items.slice(hidden).map(row)),
-  ];
+  const items = itemsOf(steps, events);
+  const mostHidden = Math.max(0, items.length - ROWS_AT_FIRST);
+  const [start, setStart] = useState(mostHidden); // Rows stay on the page as the run grows.
+  const hidden = Math.min(start, mostHidden);
+  const rows = items.slice(hidden).map(({ key, event, nudge = "", entries }) => {
+    if (event) return html`<${EventRow} key=${key} event=${event} />`;
+    if (!entries) return html`<${NudgeRow} key=${key} text=${nudge} />`;
+    if (entries.length > 1) return html`<${Fold} key=${key} run=${run} entries=${entries} />`;
+    return html`<${Entry} key=${key} run=${run} entry=${entries[0]} />`;
+  });
+  const earlier = () => setStart(Math.max(0, hidden - MORE_ROWS));
+  return html`
+    <${Strip} steps=${steps.filter(isStep)} events=${events} />
+    ${hidden > 0 && html`<button class="earlier" onClick=${earlier}>Show earlier (${hidden} more)</button>`}
+    <ol class="timeline">${rows}</ol>`;
 }
 
-/** The whole run at a glance. In a long one, a cell stands for several steps. */
-function strip(steps, events, hue) {
+/**
+ * The whole run at a glance. In a long one, a cell stands for several steps.
+ * @param {{steps: Row[], events: import("./events.js").RunEvent[]}} props
+ */
+function Strip({ steps, events }) {
   if (steps.length < 2) return null;
   const size = Math.ceil(steps.length / MOST_CELLS);
-  const marks = new Map(events.map((event) => [event.at, event.tone]));
+  const tones = new Map(events.map((event) => [event.at, event.tone]));
   const cells = [...Map.groupBy(steps, (_, index) => Math.floor(index / size)).values()].map(
-    (own) =>
-      h("span", {
-        title: `Step ${own[0].step}`,
-        "data-hue": own.map(hue).find((one) => one !== null),
-        "data-tone": own.map((step) => marks.get(step.at)).findLast(Boolean),
-      }),
+    (cell) => html`
+      <span title="Step ${cell[0].step}" data-hue=${cell.find((one) => one.hue !== undefined)?.hue}
+        data-tone=${cell.map((step) => tones.get(step.at)).findLast(Boolean)} />`,
   );
   const repeats = steps.filter((step) => step.times > 1).length;
   const label = `${count(steps.length, "step")}, ${count(repeats, "repeat")}`;
-  return h(
-    "figure",
-    null,
-    h("div.strip", { role: "img", "aria-label": label }, cells),
-    h("figcaption.faint", null, `${label}. Steps of one colour are alike; a dot marks an event.`),
-  );
+  return html`
+    <figure>
+      <div class="strip" role="img" aria-label=${label}>${cells}</div>
+      <figcaption class="faint">${label}. Steps of one colour are alike; a dot marks an event.</figcaption>
+    </figure>`;
 }
 
-function fold(run, entries, hue) {
-  const name = `fold ${entries[0].at}`;
-  const open = Boolean(state.local.get(name));
+/** @param {{run: Api.RunDetail, entries: Row[]}} props */
+function Fold({ run, entries }) {
+  const [open, setOpen] = useState(false);
   const kinds = [...Map.groupBy(entries, (entry) => entry.first).values()];
-  const what =
+  const title =
     kinds.length > 1 ? `A cycle of ${kinds.length} steps` : "The same step, again and again";
-  const lines = kinds.map((alike) =>
-    h(
-      "span.line",
-      { "data-hue": hue(alike[0]) },
-      h("span.times", null, `×${alike.length}`),
-      gist(alike.at(-1)),
-    ),
+  const lines = kinds.map(
+    (alike) => html`
+      <span class="line" data-hue=${alike[0].hue}>
+        <span class="times">×${alike.length}</span><${Summary} entry=${alike.at(-1)} />
+      </span>`,
   );
-  return h(
-    "li.fold",
-    { key: name, "data-hue": hue(entries[0]) },
-    h(
-      "button.summary",
-      { onclick: () => toggle(name), "aria-expanded": String(open) },
-      h("span.number", null, `${entries[0].step}–${entries.at(-1).step}`),
-      h("span.gist", null, h("span.label", null, what), lines),
-      h("span.marks", null, entries.some((entry) => entry.evidence) && badge("evidence", "nudge")),
-    ),
-    open &&
-      h(
-        "ol",
-        null,
-        entries.map((entry) => entryRow(run, entry, hue)),
-      ),
-  );
+  const rows = entries.map((one) => html`<${Entry} key=${one.at} run=${run} entry=${one} />`);
+  return html`
+    <li class="fold" data-hue=${entries[0].hue}>
+      <button class="summary" onClick=${() => setOpen(!open)} aria-expanded=${open}>
+        <span class="number">${entries[0].step}–${entries.at(-1)?.step}</span>
+        <span class="gist"><span class="label">${title}</span>${lines}</span>
+        <span class="marks">${entries.some((one) => one.evidence) && badge("evidence", "nudge")}</span>
+      </button>
+      ${open && html`<ol>${rows}</ol>`}
+    </li>`;
 }
 
-function entryRow(run, entry, hue) {
-  const name = `entry ${entry.at}`;
-  const open = Boolean(state.local.get(name));
-  const onclick = () => {
-    toggle(name);
+/** @param {{run: Api.RunDetail, entry: Row}} props */
+function Entry({ run, entry }) {
+  const { act } = useAction();
+  const [open, setOpen] = useState(false);
+  const [uncut, setUncut] = useState(/** @type {Api.EntryView | null} */ (null));
+  function toggle() {
+    setOpen(!open);
     if (open || !entry.cut) return;
-    act(`reading ${entry.at}`, async () => {
-      set(`whole ${entry.at}`, await get(`runs/${run.id}/timeline/${entry.at}`));
-    });
-  };
-  return h(
-    "li.entry",
-    { key: name, class: !isStep(entry) && "prompt", "data-hue": hue(entry) },
-    h(
-      "button.summary",
-      { onclick, "aria-expanded": String(open) },
-      h("span.number", null, entry.author === "model" ? entry.step : AUTHORS[entry.author]),
-      h("span.gist", null, gist(entry)),
-      h(
-        "span.marks",
-        null,
-        entry.times > 1 && badge(`as step ${entry.first}`),
-        entry.edited && badge("result edited", "notify"),
-        entry.evidence && badge("evidence", "nudge"),
-      ),
-    ),
-    open && inside(state.local.get(`whole ${entry.at}`) ?? entry),
-    open && why(run, entry),
+    act(() => get("runs/{id}/timeline/{at}", { id: run.id, at: entry.at }).then(setUncut));
+  }
+  return html`
+    <li class="entry ${isStep(entry) ? "" : "prompt"}" data-hue=${entry.hue}>
+      <button class="summary" onClick=${toggle} aria-expanded=${open}>
+        <span class="number">${entry.author === "model" ? entry.step : AUTHORS[entry.author]}</span>
+        <span class="gist"><${Summary} entry=${entry} /></span>
+        <span class="marks">
+          ${entry.times > 1 && badge(`as step ${entry.first}`)}
+          ${entry.edited && badge("result edited", "notify")}
+          ${entry.evidence && badge("evidence", "nudge")}
+        </span>
+      </button>
+      ${open && html`<${Details} entry=${uncut ?? entry} />`}
+      ${open && entry.author === "model" && !entry.ours && html`<${Why} run=${run} step=${entry.step} />`}
+    </li>`;
+}
+
+/** @param {{entry: Api.EntryView}} props */
+function Summary({ entry: { calls, text } }) {
+  if (!calls.some((call) => call.tool)) {
+    return html`<span class="said clamp">${visible(text) || html`<span class="faint">No text</span>`}</span>`;
+  }
+  return calls.map(
+    (call) => html`
+      <span class="attempt">
+        <span class="asked">${toolName(call.tool)}${visible(call.arguments)}</span>
+        <span class="answer ${call.failed ? "failed" : ""}">
+          ${visible(call.result ?? "") || (call.failed && "Failed")}
+        </span>
+      </span>`,
   );
 }
 
-function gist({ calls, text }) {
-  const said = h("span.said.clamp", null, text ? visible(text) : h("span.faint", null, "No text"));
-  if (!calls.some((call) => call.tool)) return said;
-  return calls.map((call) =>
-    h(
-      "span.attempt",
-      null,
-      h("span.asked", null, toolName(call.tool), visible(call.arguments)),
-      h(
-        "span.answer",
-        { class: call.failed && "failed" },
-        visible(call.result ?? "") || (call.failed && "Failed"),
-      ),
-    ),
-  );
+/** @param {{entry: Api.EntryView}} props */
+function Details({ entry: { calls, text } }) {
+  const shown = calls.map((call) => {
+    const result =
+      call.result !== null && html`<div class="label">Result</div>${block(call.result)}`;
+    return html`<${Call} call=${call}>${result}<//>`;
+  });
+  return html`<div class="inside">${text && block(text)}${shown}</div>`;
 }
 
-function inside({ text, calls }) {
-  const result = (call) =>
-    call.result !== null && [h("div.label", null, "Result"), block(call.result)];
-  return h(
-    "div.inside",
-    null,
-    text && block(text),
-    calls.map((call) => shownCall(call, result(call))),
-  );
-}
-
-const toldRow = (text, key) =>
-  h(
-    "li.told",
-    { key },
-    h("details", null, h("summary", null, "What the model was told"), h("p", null, sentence(text))),
-  );
+/** @param {{text: string}} props */
+const NudgeRow = ({ text }) => html`
+  <li class="told">
+    <details><summary>What the model was told</summary><p>${sentence(text)}</p></details>
+  </li>`;

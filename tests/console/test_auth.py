@@ -88,9 +88,11 @@ async def test_only_known_hosts_are_served_but_probes_answer_any(proxy):
 async def test_the_page_runs_only_its_own_scripts_and_none_writes_markup(proxy):
     policy = (await proxy.admin("/")).headers["Content-Security-Policy"].split("; ")
     assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy)
-    scripts = "".join(path.read_text("utf-8") for path in STATIC.rglob("*.js"))
-    assert "textContent" in scripts
-    assert not re.search(r"(inner|outer|Adjacent)HTML|document\.write", scripts)
+    own = [path for path in STATIC.rglob("*.js") if path.parent.name != "vendor"]
+    scripts = "".join(path.read_text("utf-8") for path in own)
+    assert "html`" in scripts
+    assert "require-trusted-types-for 'script'" in policy
+    assert not re.search(r"(?i)(inner|outer|adjacent)HTML|document\.write", scripts)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,72 @@
+"""Read-only reports: spend by key and by tree of runs, the control group, and the policies."""
+
+from collections.abc import Callable
+from functools import partial
+
+from aiohttp import web
+
+from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
+from loopwarden.console.api import schema, views
+from loopwarden.console.http import json_response
+from loopwarden.ledger import reports
+from loopwarden.ledger.controls import Missing
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.runs import Group
+
+LONGEST_TASK = 200
+_total = partial(views.build, schema.SpendTotal)
+
+
+class ReportRoutes:
+    def __init__(self, ledger: Ledger, settings: Callable[[], Settings]) -> None:
+        self._ledger = ledger
+        self._settings = settings
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/spend", self._today),
+            web.get("/api/groups", self._groups),
+            web.get("/api/runs/{id}/tree", self._tree),
+            web.get("/api/policies", self._policies),
+        ]
+
+    async def _today(self, request: web.Request) -> web.Response:
+        totals = await reports.spent_today(self._ledger)
+        rows = [schema.KeySpend(key, _total(totals[key])) for key in sorted(totals)]
+        return json_response({"keys": rows})
+
+    async def _groups(self, request: web.Request) -> web.Response:
+        compared = await reports.compare_groups(self._ledger)
+        rows = [
+            schema.KeyGroups(key, _group(sides[Group.TREATED]), _group(sides[Group.CONTROL]))
+            for key, sides in sorted(compared.items())
+        ]
+        return json_response({"keys": rows})
+
+    async def _tree(self, request: web.Request) -> web.Response:
+        """List a run and its sub-agents, parents first. The list is flat, so any depth encodes."""
+        ledger = self._ledger
+        await ledger.flush()
+        tree = await reports.tree_of(ledger, request.match_info["id"])
+        if tree is None:
+            raise Missing("There is no such run.")
+        nodes = list(tree.walk())
+        tasks = await reports.tasks_of(ledger, (node.run for node in nodes))
+        runs = [
+            views.run(node.run, tasks.get(node.run.id, "")[:LONGEST_TASK], node.spend)
+            for node in nodes
+        ]
+        truncated = len(nodes) >= reports.LARGEST_TREE
+        return json_response(schema.RunTree(runs, _total(tree.total), truncated))
+
+    async def _policies(self, request: web.Request) -> web.Response:
+        settings = self._settings()
+        keys = [views.build(schema.KeyView, key) for key in settings.keys]
+        if settings.unknown_keys == "pass":
+            keys.append(schema.KeyView(name=UNKNOWN, policy=DEFAULT, upstream=DEFAULT))
+        return json_response(views.build(schema.PolicyList, settings, keys=keys, built_in=Policy()))
+
+
+def _group(side: reports.Side) -> schema.GroupTotals:
+    return views.build(schema.GroupTotals, side, after_stall=_total(side.after_stall))

@@ -1,0 +1,229 @@
+"""The JSON that the API returns. The console's JavaScript is checked against these types.
+
+Times are seconds since the epoch. `at` counts a run's entries up to and including that point.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from loopwarden.config.settings import TranscriptSettings
+from loopwarden.supervision import records
+from loopwarden.supervision.holding import BreakpointSettings
+from loopwarden.supervision.policy import Mode, Policy
+from loopwarden.supervision.runs import Group, State
+from loopwarden.trajectory.prompts import Author
+from loopwarden.trajectory.transcript import ShownCall
+from loopwarden.trajectory.usage import Spend
+from loopwarden.watchers.budget import BudgetSettings
+from loopwarden.watchers.check_in import CheckInSettings
+
+MODEL_OPINION = "A model's opinion, which may be wrong"
+
+
+class Session(Struct):
+    name: str
+    read_only: bool
+
+
+class CallView(Struct):
+    tool: str
+    arguments: str
+
+
+class HoldCall(ShownCall, frozen=True):
+    edited: bool = False
+
+
+class PreviewView(Struct):
+    text: str
+    calls: list[CallView]
+    error: str
+
+
+class DecisionView(Struct):
+    outcome: records.Outcome
+    by: str
+    message: str
+    time: float
+
+
+class HoldView(Struct):
+    id: str
+    card: str
+    run: str
+    key: str
+    kind: records.HoldKind
+    watcher: str
+    reason: str
+    waits: bool
+    at: int
+    step: int
+    time: float
+    elapsed: float
+    deadline: float
+    on_timeout: records.Outcome
+    calls: int
+    last_tools: tuple[str, ...]
+    nudge: str
+    shown: list[HoldCall]
+    preview: PreviewView | None
+    decision: DecisionView | None
+
+
+class HoldWithTask(HoldView):
+    task: str
+
+
+class HoldList(Struct):
+    holds: list[HoldWithTask]
+    cards: list[HoldWithTask]
+
+
+class Decided(Struct):
+    id: str
+    run: str
+    decision: DecisionView
+
+
+class Previewed(Struct):
+    id: str
+    preview: PreviewView | None
+
+
+class FindingView(records.Intervention, frozen=True):
+    recovered: bool = False
+
+
+class OpinionView(records.Opinion, frozen=True):
+    label: str = MODEL_OPINION
+
+
+class ReviewView(records.Review, frozen=True):
+    label: str = MODEL_OPINION
+
+
+class CommandView(Struct):
+    id: str
+    at: int
+    time: float
+    by: str
+    command: records.Order
+    message: str
+    status: Literal["pending", "sent", "not sent"]
+
+
+class AdjustmentView(Struct):
+    at: int
+    time: float
+    by: str
+    settings: dict[str, Any]
+
+
+class EntryCall(ShownCall, frozen=True):
+    failed: bool = False
+
+
+class EntryView(Struct):
+    at: int
+    step: int
+    author: Author | Literal["model"]
+    ours: bool
+    text: str
+    calls: list[EntryCall]
+    cut: bool
+
+
+class TimelineRow(EntryView):
+    nudges: list[str]
+    edited: bool
+    first: int
+    """The first step of the turn that was like this one."""
+    times: int = 1
+    evidence: bool = False
+
+
+class RunSettings(Struct):
+    mode: Mode
+    check_in: CheckInSettings
+    budget: BudgetSettings
+    breakpoints: BreakpointSettings
+    tools: dict[str, Any]
+
+
+class RunView(Struct):
+    id: str
+    key: str
+    name: str
+    task: str
+    state: State
+    steps: int
+    started: float
+    updated: float
+    watchers: tuple[str, ...]
+    parent: str
+    depth: int
+    group: Group | None
+    tokens: int
+    spend: Spend
+
+
+class RunDetail(RunView):
+    can_ask: bool
+    opinions: list[OpinionView]
+    reviews: list[ReviewView]
+    findings: list[FindingView]
+    repairs: list[records.Repair]
+    holds: list[HoldView]
+    cards: list[HoldView]
+    commands: list[CommandView]
+    adjustments: list[AdjustmentView]
+    policy: str
+    settings: RunSettings
+    timeline: list[TimelineRow]
+
+
+class RunList(Struct):
+    runs: list[RunView]
+    next: str | None
+
+
+class SpendTotal(Spend, frozen=True):
+    tokens: int = 0
+
+
+class RunTree(Struct):
+    runs: list[RunView]
+    total: SpendTotal
+    truncated: bool
+
+
+class KeySpend(Struct):
+    key: str
+    spend: SpendTotal
+
+
+class GroupTotals(Struct):
+    runs: int
+    stalled: int
+    ended: int
+    after_stall: SpendTotal
+
+
+class KeyGroups(Struct):
+    key: str
+    treated: GroupTotals
+    control: GroupTotals
+
+
+class KeyView(Struct):
+    name: str
+    policy: str
+    upstream: str
+
+
+class PolicyList(Struct):
+    keys: list[KeyView]
+    policies: dict[str, Policy]
+    built_in: Policy
+    transcripts: TranscriptSettings

@@ -1,0 +1,40 @@
+// How a component asks the API to do something, and reports the result.
+
+import { createContext, useContext, useState } from "./ui.js";
+
+export const AppContext = createContext({
+  canAct: false,
+  notify: /** @type {(text: string, failed?: boolean) => void} */ (() => {}),
+  refresh: () => {},
+});
+
+export const useCanAct = () => useContext(AppContext).canAct;
+
+/** Runs one request at a time, and shows the text that it returns or why it failed. */
+export function useAction() {
+  const { notify, refresh } = useContext(AppContext);
+  const [busy, setBusy] = useState(false);
+  /** @param {() => Promise<unknown>} work */
+  async function act(work) {
+    if (busy) return;
+    setBusy(true);
+    try {
+      const outcome = await work();
+      if (typeof outcome === "string") notify(outcome);
+    } catch (error) {
+      notify(/** @type {Error} */ (error).message, true);
+    }
+    setBusy(false);
+    refresh();
+  }
+  /** Makes a form's submit handler. @param {(fields: FormData) => Promise<unknown>} work */
+  const submit = (work) => (/** @type {SubmitEvent} */ event) => {
+    event.preventDefault();
+    act(() => work(new FormData(/** @type {HTMLFormElement} */ (event.target))));
+  };
+  return { busy, act, submit };
+}
+
+/** Makes a field's input handler. @param {(value: string) => void} handle */
+export const inputTo = (handle) => (/** @type {Event} */ event) =>
+  handle(/** @type {HTMLInputElement} */ (event.target).value);

@@ -1,0 +1,30 @@
+// Which page each address shows.
+
+import * as home from "./pages/home.js";
+import * as policies from "./pages/policies.js";
+import * as run from "./pages/run.js";
+import * as runs from "./pages/runs.js";
+import * as spend from "./pages/spend.js";
+
+/** @typedef {{id: string, query: URLSearchParams}} Params */
+/** @typedef {{load: (params: Params, previous: any) => Promise<unknown>, Page: unknown}} Page */
+/** @typedef {ReturnType<typeof routeOf>} Route */
+
+/** @type {[pattern: RegExp, title: string, section: string, page: Page][]} */
+const PAGES = [
+  [/^\/$/, "Needs you", "#/", home],
+  [/^\/holds\/([\w-]+)$/, "Hold", "#/", { ...run, load: run.loadByHold }],
+  [/^\/runs\/([\w-]+)$/, "Run", "#/runs", run],
+  [/^\/runs$/, "Runs", "#/runs", runs],
+  [/^\/spend$/, "Spend", "#/spend", spend],
+  [/^\/policies$/, "Policies", "#/policies", policies],
+];
+
+/** @param {string} hash */
+export function routeOf(hash) {
+  const [path, query] = hash.slice(1).split("?");
+  const [pattern, title, section, page] = PAGES.find(([one]) => one.test(path)) ?? PAGES[0];
+  const id = pattern.exec(path)?.[1] ?? "";
+  const token = new URLSearchParams(path).get("token"); // From the sign-in link.
+  return { ...page, title, section, path, id, token, query: new URLSearchParams(query) };
+}
