@@ -90,6 +90,18 @@ def test_starting_a_job_again_and_again_is_caught_and_following_one_is_not():
     assert_left_alone([did("latest_firing", started(7))] * 12)
 
 
+@each(
+    "report",
+    [
+        lambda n: f"Firing k7 is running: task {n} of 40",
+        lambda n: f"kiln: started job {n}",
+        lambda n: {"job_id": "k7", "status": "running", "last_id": 500 * n + 17},
+    ],
+)
+def test_a_count_in_a_report_on_running_work_is_no_new_launch(report):
+    assert_left_alone(did("firing", report(n), name="k7") for n in range(1, 20))
+
+
 def test_a_policy_can_name_its_own_noise():
     run = transcript(*(did("gate", f"shut, says the {tree} sensor") for tree in TREES))
     assert actions(run) == {}
@@ -119,6 +131,20 @@ def test_a_picture_that_follows_a_result_is_that_result():
 
     assert_left_alone(map(turn_page, TREES))
     assert_caught([turn_page("oak")] * 8, 7, "`page_down`")
+
+
+@each(
+    "note", [lambda n: [{"type": "text", "text": f"Shot {n}:"}, picture("oak")], "{} of 50".format]
+)
+def test_a_counter_in_a_caption_is_no_news(note):
+    steps = opening() + [did("page_down", "ok")] * 12
+    assert_caught([[*step, user(note(n))] for n, step in enumerate(steps)], 8, "`page_down`")
+
+
+def test_being_told_to_go_on_is_a_machines_only_while_nothing_is_done():
+    remarks = [said(one, "Continue.") for one in MUSINGS[:12]]
+    assert list(actions(transcript(*opening(), *remarks)).values()) == ["nudge"]
+    assert_left_alone(step for remark in remarks for step in (did("gate", "Shut"), remark))
 
 
 def test_new_words_resume_a_halted_run_under_any_label():
@@ -160,6 +186,13 @@ def test_clicks_around_one_dead_spot_are_caught_and_clicks_across_a_form_are_not
         [did("sh", "exit code 2\nnope", command="cd /srv\n" * 80 + "sleep 5 && ./probe")],
         [did("sh", "", command="sleep 30"), did("sh", "linking…", command="tail -1 make.log")],
         [did("sh", "", command="sleep 9"), did("sh", "ls: out: No such file", command="ls out")],
+        [did("sh", "linking…", command='/bin/sleep "$PAUSE"; tail make.log')],
+        [did("py", "0", code="time.sleep(pause)\nprint(kiln.fired)")],
+        [did("sh", "linking…", command="timeout 60 tail -f make.log")],
+        [did("sh", "error: timed out", command="kilnctl wait --cool")],
+        [did("sh", '"UPDATE_IN_PROGRESS"', command="stack")],
+        [did("sh", "Build finished: core\nlinking…", command="sleep 45; tail -2 make.log")],
+        [did("sh", "", command="sleep 30"), did("inbox", {"status": "success", "letters": []})],
         [did("awaitReply", "Error: timed out")],
         [did("sh", "exit code 8\nsmoke\tqueued\t0", command="checks")],
         [did("sh", {"output": "still baking", "exit_code": 0, "state": "done"}, command="oven")],
@@ -182,6 +215,7 @@ def test_an_endless_wait_is_halted_after_200_looks_and_says_what_for():
     "look",
     [
         did("open", "let state = {\n  phase: loading,\n};\nif (busy) {\n  wait();\n}", name="a.js"),
+        did("sh", "a.js:3: await kiln", command="grep -rn await src"),
         did("jobs", "kiln-1  Completed\nkiln-2  Running", name="kiln-1"),
         did(
             "sh", "Error: it stays broken", command="cat > t.py <<E\ntime.sleep(1)\nE\npython t.py"
@@ -239,6 +273,11 @@ def test_an_error_that_outlasts_every_edit_is_named():
 def test_a_command_that_only_prints_its_own_words_tells_nothing():
     assert_caught([did("sh", tree, command=f'echo "{tree}"') for tree in TREES], 4, "`sh`")
     assert_left_alone(did("sh", tree, command=f"mkdir {tree} && echo {tree}") for tree in TREES)
+
+
+def test_nor_does_it_inside_a_shells_report():
+    steps = [did("sh", f"Output: {t}\nExit code: 0", command=f"echo {t}") for t in TREES]
+    assert_caught(steps, 4, "`sh`")
 
 
 def test_one_page_for_many_addresses_tells_nothing():

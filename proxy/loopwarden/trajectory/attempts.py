@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from loopwarden.trajectory import intent
-from loopwarden.trajectory.calls import Arguments, is_phrase
+from loopwarden.trajectory.calls import MOST_VALUES, Arguments, is_phrase
 from loopwarden.trajectory.entries import Attempt, Prose, Result
 from loopwarden.trajectory.failures import PASSING, Cause
 from loopwarden.trajectory.messages import ATTACHMENT, Call, Output
@@ -24,7 +24,6 @@ LONGEST_TOOL_NAME = 80
 LONGEST_SUBJECT = 100
 
 _LONGEST_ERROR = 4_000
-_MOST_VALUES = 32
 _SHORTEST_CUT_OFF = 200
 _WORDS = re.compile(r"\w+")
 _NAMES_A_THING = re.compile(r"\b\w*\d\w*")
@@ -43,7 +42,7 @@ class AttemptReader:
     def read(
         self, call: Call, output: Output | None, key: str, tuning: Tuning = UNTUNED
     ) -> Attempt:
-        """`key` is the client's API key: it is redacted, and keeps one key's cache from another."""
+        """Reads a call and its output. The client's API `key` is redacted, and scopes the cache."""
         question = (
             fingerprint(call.arguments, fingerprint(call.tool, fingerprint(key, tuning.digest))),
             fingerprint(output.text) if output else 0,
@@ -90,7 +89,7 @@ def _read_call(
     call: Call, arguments: Arguments, shows_image: bool, key: str, tuning: Tuning
 ) -> Attempt:
     name, tool = excerpt(call.tool, LONGEST_TOOL_NAME, key), fingerprint(call.tool)
-    values = arguments.values()[:_MOST_VALUES]
+    values = arguments.values()[:MOST_VALUES]
     prose = {
         field: text for field, text in arguments.prose.items() if not intent.is_query_field(field)
     }
@@ -127,8 +126,7 @@ def _failed(
     if text.startswith("Traceback") and intent.is_reading_tool(attempt.tool) and not flagged:
         return replace(attempt, result=replace(result, failure=None))  # It has read a log.
     if attempt.tool and _is_cut_off(arguments, text):
-        failure = replace(result.failure, cause=Cause.CUT_OFF)
-        result = replace(result, failure=failure)
+        result = replace(result, failure=replace(result.failure, cause=Cause.CUT_OFF))
     assert result.failure is not None
     error, outline = _error(arguments, text, result)
     # A tool that was to wait, and refused, has not waited.
@@ -172,7 +170,7 @@ def _is_idle(arguments: Arguments, text: str) -> bool:
 
 
 def _words(text: str) -> bytes:
-    return packed(map(encode, _WORDS.findall(text.lower())))
+    return packed(encode(" ".join(_WORDS.findall(text.lower()))).split())
 
 
 def _prose(field: str, text: str, is_short: bool) -> Prose:

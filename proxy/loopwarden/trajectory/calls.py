@@ -3,9 +3,13 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
+
+MOST_VALUES = 32
+"""How many of a call's values are read one by one. All of them make it the call that it is."""
 
 _FENCED = re.compile(r"```[^\s`]{0,20}\s(.*?)(?:```|\Z)", re.DOTALL)
 _TAGGED = re.compile(
@@ -59,7 +63,7 @@ class Arguments:
         self._flat = dict(_flattened(self.fields))
         self.prose = {
             name: value
-            for name, value in self._flat.items()
+            for name, value in islice(self._flat.items(), MOST_VALUES)
             if name not in _SCRIPT_FIELDS and isinstance(value, str) and _is_prose(value)
         }
         """The arguments that are made of sentences. A nested one is named by its path."""
@@ -75,7 +79,7 @@ class Arguments:
             is_x = name.endswith("x") and partner in self._flat
             match [value, self._flat[partner]] if is_x else value:
                 case [int(x), int(y)] if 0 <= x < 1 << 20 and 0 <= y < 1 << 20:
-                    return Point(x, y, (name, partner))
+                    return Point(int(x), int(y), (name, partner))  # A bool is an int too.
         return None
 
     def values(self) -> list[str]:

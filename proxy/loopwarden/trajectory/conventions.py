@@ -16,11 +16,10 @@ PIXELS = 12
 
 _POINTS = 16
 _EXIT_LINE = len("Exit code: 1\n")
-_CAPTIONS = ""
 
 
 class Conventions:
-    """It lasts for the whole run, and is shown each attempt once, in order."""
+    """Learns a run's conventions from its attempts. It is shown each of them once, in order."""
 
     def __init__(self) -> None:
         self._frames = Frames()
@@ -73,8 +72,10 @@ class Conventions:
         if caption.outline is None or latest is None or latest.result is None:
             return caption
         self._commentary.learn_late_result(latest, caption.gist)
-        self._caption_frames.learn(_CAPTIONS, latest.call, latest.result.gist, caption.outline)
-        return _unframed(caption, self._caption_frames.frame_of(_CAPTIONS, caption.outline).lines)
+        if caption.image:  # The picture is the result, however its caption is numbered.
+            return replace(caption, fingerprint=caption.gist)
+        self._caption_frames.learn(latest.tool, latest.call, latest.result.gist, caption.outline)
+        return _unframed(caption, self._caption_frames.frame_of(latest.tool, caption.outline).lines)
 
     def _nearest(self, point: tuple[int, int]) -> tuple[int, int]:
         for x, y in self._points:

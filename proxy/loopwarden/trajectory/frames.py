@@ -46,7 +46,7 @@ class Frames:
         self._gists: set[int] = set()
 
     def learn(self, tool: str, call: int, gist: int, outline: Outline) -> None:
-        """Only a new call with a new kind of result is evidence: a loop must teach nothing."""
+        """Counts a result's shapes, if it and its call are new: a loop must teach nothing."""
         if call in self._calls or gist in self._gists:
             return
         self._calls.add(call)

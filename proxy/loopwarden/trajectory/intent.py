@@ -10,38 +10,19 @@ LONGEST_QUERY = 400
 _WORDS_OF_A_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PAUSING = frozenset(["sleep", "wait", "await", "pause", "delay"])
 _WRITING = frozenset(
-    [
-        "add",
-        "append",
-        "apply",
-        "create",
-        "delete",
-        "edit",
-        "insert",
-        "move",
-        "patch",
-        "post",
-        "put",
-        "remove",
-        "rename",
-        "replace",
-        "save",
-        "send",
-        "set",
-        "store",
-        "submit",
-        "update",
-        "upsert",
-        "write",
-    ]
+    "add append apply create delete edit insert move patch post put remove rename replace "  # noqa: SIM905
+    "save send set store submit update upsert write".split()
 )
 _READING = frozenset(["read", "view", "open", "log", "logs", "cat"])
 
 _DURATION_FIELD = re.compile(r"(?i)se[ckg](?:s|o|u|$)|minut|^ms$|_ms$|delay|duration|сек|秒")
 _BLOCKING_FIELD = re.compile(r"(?i)block(?:ing)?|wait\w*")
 _SLEEPS = re.compile(
-    r"(?i)(?:\A|[;&|({\n\"'`.-] ?|\b(?:do|then|else|await) )sleep(?:[ (]+[\d$]| -\w+ \d)"
-    r"|\bsettimeout\(\w+, ?\d|\btimeout /t \d"
+    r"(?i)(?:\A|[;&|({\n\"'`.-] ?|\b(?:do|then|else|await) |bin/)"
+    r"sleep(?:\(\w|[ (\"]+[\d$]| -\w+ \d)|\bsettimeout\([^,\n]{1,40}, ?\d|\btimeout /t \d"
+)
+_BLOCKS = re.compile(
+    r"(?:\A|[;&|] ?)(?:\w{1,20}wait |(?:\w+ ){0,2}(?:(?:wait|watch)(?: |\Z)|tail -[fF]))|\.wait\("
 )
 _FILLS_A_FILE = re.compile(r"\b(?:cat|tee|apply_patch)\b[^\n]{0,200}<<")
 _WRITES = re.compile(
@@ -77,8 +58,10 @@ def writes(tool: str, arguments: Arguments) -> bool:
 
 
 def blocks(tool: str, arguments: Arguments) -> bool:
-    """Whether the tool itself lets time pass."""
+    """Whether the tool, or the short command that it runs, waits for something to happen."""
     if not _PAUSING.isdisjoint(name_words(tool)):
+        return True
+    if len(arguments.command) <= LONGEST_QUERY and _BLOCKS.search(arguments.command):
         return True
     fields = {name: value for name, value in arguments.fields.items() if not isinstance(value, str)}
     if any(value and _BLOCKING_FIELD.fullmatch(name) for name, value in fields.items()):
@@ -103,7 +86,7 @@ def sleeps(tool: str, arguments: Arguments) -> bool:
 def only_prints(arguments: Arguments, output: str) -> bool:
     """Whether all that a command did was to print its own words."""
     printed = _PRINTS.fullmatch(arguments.command) if len(output) <= LONGEST_QUERY else None
-    return printed is not None and printed[1].strip("\"') ") == output.strip("\"'")
+    return printed is not None and printed[1].strip("\"') ") in output.strip("\"'").split("\n")
 
 
 def points(tool: str, arguments: Arguments) -> bool:

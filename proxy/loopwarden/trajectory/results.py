@@ -9,13 +9,13 @@ from zlib import crc32
 from xxhash import xxh3_64_intdigest
 
 from loopwarden.trajectory import failures
-from loopwarden.trajectory.calls import Arguments
+from loopwarden.trajectory.calls import MOST_VALUES, Arguments
 from loopwarden.trajectory.entries import Failure, Result
 from loopwarden.trajectory.messages import ATTACHMENT
 from loopwarden.trajectory.noise import MASKED_AT_EACH_END, mask
 from loopwarden.trajectory.outline import outline_of, shape_of
 from loopwarden.trajectory.status import handles_in, status_of
-from loopwarden.trajectory.text import encode, excerpt
+from loopwarden.trajectory.text import encode, excerpt, without_key
 from loopwarden.trajectory.wrappers import closing_note, without_reminders
 
 HEADLINE = 160
@@ -31,7 +31,6 @@ _NO_HITS = re.compile(rb"(?i)\b(?:no|0) (?:match|result|hit|record)|\[\]")
 _LONGEST_WITH_ECHOES = 1_000
 _SHORTEST_ECHO = 3
 _LONGEST_ECHO = 4_000
-_MOST_ECHOES = 32
 
 
 def content_of(text: str, noise: Sequence[re.Pattern[str]] = ()) -> str:
@@ -53,11 +52,11 @@ def read_result(
     query: Sequence[str] = (),
     arguments: Arguments = NO_ARGUMENTS,
 ) -> Result:
-    """`key` is the client's API key, which is kept out of the excerpt of an error.
+    """Reads a tool's output. The client's API `key` is kept out of the excerpt of an error.
 
     `query` holds the phrases that were searched for, if the call was a search.
     """
-    failure = _failure(text, flagged, key)
+    failure = _failure(without_key(text, key), flagged)
     status = status_of(text, arguments)
     masked = _masked(text, has_failed=failure is not None)
     handles = [] if failure else handles_in(masked, status, arguments)
@@ -66,7 +65,7 @@ def read_result(
     outline = outline_of(masked)
     gist = outline.core
     if len(masked) <= _LONGEST_WITH_ECHOES and ATTACHMENT not in text:
-        gist = xxh3_64_intdigest(shape_of(_without(masked, arguments)))
+        gist = xxh3_64_intdigest(shape_of(_without(masked, text, arguments)))
     return Result(
         fingerprint=xxh3_64_intdigest(masked),
         size=len(masked),
@@ -83,7 +82,7 @@ def read_result(
 
 def without_echoes(error: str, arguments: Arguments) -> bytes:
     """An error without the call's own arguments, which errors often quote."""
-    return _without(_masked(error, has_failed=True), arguments)
+    return _without(_masked(error, has_failed=True), error, arguments)
 
 
 def packed(pieces: Iterable[bytes]) -> bytes:
@@ -102,8 +101,9 @@ def _masked(text: str, has_failed: bool) -> bytes:
     return mask(encode(text.removesuffix(note))) + shape_of(encode(note))
 
 
-def _without(masked: bytes, arguments: Arguments) -> bytes:
-    for value in sorted(islice(arguments.leaves(), _MOST_ECHOES), key=len, reverse=True):
+def _without(masked: bytes, text: str, arguments: Arguments) -> bytes:
+    echoes = (value for value in islice(arguments.leaves(), MOST_VALUES) if value in text)
+    for value in sorted(echoes, key=len, reverse=True):
         if _SHORTEST_ECHO <= len(value) <= _LONGEST_ECHO:
             masked = masked.replace(mask(encode(value)), b"")
         elif len(value) < _SHORTEST_ECHO and value.isascii() and value.isdecimal():
@@ -121,7 +121,7 @@ def _lines(masked: bytes, query: Sequence[str]) -> bytes:
     return array("I", set(map(crc32, filter(None, pieces)))).tobytes()
 
 
-def _failure(text: str, flagged: bool, key: str) -> Failure | None:
+def _failure(text: str, flagged: bool) -> Failure | None:
     words = failures.failure_in(text)
     if words is None:
         if not flagged:
@@ -132,7 +132,7 @@ def _failure(text: str, flagged: bool, key: str) -> Failure | None:
         return None  # That is how `grep`, `test` and `pkill` say no.
     return Failure(
         cause=failures.cause_of(words),
-        headline=excerpt(headline, HEADLINE, key),
+        headline=excerpt(headline, HEADLINE),
         exit_status=exit_status or 0,
         gist=crc32(encode(headline)),
     )

@@ -83,7 +83,7 @@ def recurs(template: Template, setting: Setting) -> bool:
 def author_of(
     text: str, template: Template, setting: Setting, patterns: Sequence[re.Pattern[str]]
 ) -> Author:
-    """`patterns` are the policy's own, for automatic prompts."""
+    """Decides who wrote a message. `patterns` are the policy's own, for automatic prompts."""
     if setting.recent[-1].ours and prompts.brings_new_task(text):
         return Author.PERSON
     if any(pattern.search(text, 0, READ_BY_POLICY) for pattern in patterns):
@@ -151,7 +151,7 @@ def _recurs_between_replies(template: Template, setting: Setting) -> bool:
 
 
 def _insists(text: str, template: Template, setting: Setting) -> bool:
-    """No person meets a useless reply with the very same words again, though one may insist."""
+    """Whether it meets a useless reply with the very same words again, as no person would."""
     speech = setting.recent[-1].speech
     if speech is None:
         return False
@@ -161,7 +161,8 @@ def _insists(text: str, template: Template, setting: Setting) -> bool:
         return is_garbage and prompts.says_go_on(text)
     replies = [entry.speech for entry in setting.recent if entry.step == earlier[0][0].step]
     is_restated = bool(replies) and _gist(replies[0]) == _gist(speech)
-    return is_garbage or (is_restated and prompts.says_go_on(text)) or prompts.says_cut_off(text)
+    is_idle = is_restated or (speech.brief and earlier[0][0].step + 1 == setting.recent[-1].step)
+    return is_garbage or (is_idle and prompts.says_go_on(text)) or prompts.says_cut_off(text)
 
 
 def _gist(speech: Speech | None) -> int:

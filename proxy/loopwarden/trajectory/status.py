@@ -41,13 +41,13 @@ _WAITING = re.compile(
     rf"(?:status|state|phase)\w{{0,6}}\W{{1,8}}(?:is )?(?:{_BUSY_WORD}|not[ _]ready)"
     rf"|\b(?:still|is|are|currently|job|task|process|build) {_BUSY_WORD}"
     rf"|(?:\A\W{{0,4}}|\t|  |: ){_BUSY_WORD}(?:\W{{0,4}}(?:\Z|\n)|\t|  | \()"
-    r"|\b(?:done|finished|ready|completed?)\W{1,4}false|\brunning\W{1,4}true|\bin[ _]progress"
+    r"|\b(?:done|finished|ready|completed?)\W{1,4}false|\brunning\W{1,4}true"
     r"|\bnot (?:ready|finished|done|completed?) yet|\bnot yet (?:ready|finish|done|compl|avail)"
     r"|\bcheck (?:back|again) (?:later|in)|\bplease wait|\bwaiting for\b"
     rf"|(?:(?:status|state|phase)\W{{1,8}}|\bstill (?:being )?){_GOING_ON}|\bstill being\b"
     r"|\beta\W{1,4}\d|\b(?:poll|come|check|ask) (?:back|again)\b|\bnot ready\b|\bawaiting\b"
     r"|\b(?:nothing|no \w{1,20}(?: \w{1,20})?) yet\b|n't (?:finished|completed|started) yet"
-    r"|\btimed_?out\W{1,4}true|status\W{1,4}time(?:d.?)?out"
+    r"|\btimed_?out\W{1,4}true|status\W{1,4}time(?:d.?)?out|(?:\b|_)in[ _-]progress"
     r"|in bearbeitung|\ben (?:cours|curso|proceso)\b|em andamento|\bin corso"
 )
 _WAITING_IN_OTHER_SCRIPTS = re.compile(
@@ -56,9 +56,10 @@ _WAITING_IN_OTHER_SCRIPTS = re.compile(
 )
 _ENDED = re.compile(
     r"(?:status|state|phase)\W{1,8}(?:exited|completed?|done|finished|succeeded|fail|cancel|killed"
-    r"|success|terminated|stopped|aborted)"
-    r"|\b(?:has|already|job|task|build) (?:exited|finished|completed)"
+    r"|terminated|stopped|aborted)"
+    r'|(?<!\A\{")(?<!\A\{\n  ")(?:status|state)\W{1,8}success'  # A first field is about the call.
 )
+_ENDED_IN_PROSE = re.compile(r"\b(?:has|already|job|task|build) (?:exited|finished|completed)")
 _FIELD_SAYS_BUSY = re.compile(rf"(?:status|state|phase)\W{{1,8}}{_BUSY_WORD}")
 
 _ROW_BREAK = re.compile(r"\n|\}, ?\{")
@@ -84,13 +85,13 @@ _LONGEST_REPORT = 600
 _SHORTEST_NAME = 2
 _STARTED = re.compile(rb"(?i)\b(?:started|launched|spawned|background)\b")
 _HANDLE = re.compile(
-    rb"(?i)(?:\b|_)(?:session|cell|job|task|shell|process|handle|id)(?:[ _]?id)?"
-    rb"""(?:["']?[:=] ?["']?| #?)(\w[\w-]*+)"""
+    rb"(?i)(?:\b|_)(?:session|cell|shell|handle|id|(?:job|task|process)(?!\W{1,4}\d{1,3}\b))"
+    rb"""(?:[ _]?id)?(?:["']?[:=] ?["']?| #?|-)(\w[\w-]*+)(?! of \d|/\d)"""
 )
 
 
 def status_of(text: str, arguments: Arguments) -> Status:
-    """A shell's wrapper says "completed" of the command, and not of the work that it looks at."""
+    """Reads a result's status. A shell's "completed" is of its command, and not of the work."""
     wrapped = unwrap(text)
     outer = _said_in(wrapped.wrapper) if wrapped.wrapper else Status.SILENT
     if outer is Status.WAITING or (not wrapped.output and wrapped.seconds >= BLOCKED_S):
@@ -105,15 +106,18 @@ def status_of(text: str, arguments: Arguments) -> Status:
 
 
 def handles_in(text: bytes, status: Status, arguments: Arguments) -> list[bytes]:
-    """The names that a result gives to work which it has started, and which the call lacked."""
+    """The names that a result gives to work which it has started.
+
+    "Task 3" is a count, and no name. A call that holds one of the names only looks at the work.
+    """
     if len(text) > _LONGEST_REPORT or not (status is Status.WAITING or _STARTED.search(text)):
         return []
-    made_up = (name for name in _HANDLE.findall(text) if not name.isalpha())
-    return [name for name in made_up if name.decode() not in arguments.canonical]
+    names = [name for name in _HANDLE.findall(text) if not name.isalpha()]
+    return [] if any(name.decode() in arguments.canonical for name in names) else names
 
 
 def _is_source(text: str) -> bool:
-    """A file's text is no status, whatever words it has."""
+    """Whether it is source code, which is no status, whatever words it has."""
     edges = _edges(text)
     if edges.startswith(("{", "[")):
         return False
@@ -129,11 +133,8 @@ def _status_of_own_row(text: str, arguments: Arguments) -> Status | None:
     own = [row for row in rows if any(name in row for name in names)]
     if len(own) != 1 or len(rows) < 2:
         return None
-    return (
-        Status.ENDED
-        if _HAS_ENDED.search(own[0]) and _said_in(own[0]) is not Status.WAITING
-        else None
-    )
+    has_ended = _HAS_ENDED.search(own[0]) and _said_in(own[0]) is not Status.WAITING
+    return Status.ENDED if has_ended else None
 
 
 def _edges(text: str) -> str:
@@ -149,12 +150,15 @@ def _said_in(text: str) -> Status:
     if not edges.isascii() and _WAITING_IN_OTHER_SCRIPTS.search(edges):
         return Status.WAITING
     if "no new output" in edges:
-        return Status.ENDED if _ENDED.search(edges) else Status.WAITING
+        ending = _ENDED.search(edges) or _ENDED_IN_PROSE.search(edges)
+        return Status.ENDED if ending else Status.WAITING
     cues = _CUES.intersection(words)
     if not cues:
         return Status.SILENT
     spans = _around(edges, cues)
-    if _is_in(_ENDED, edges, spans) and not _is_in(_FIELD_SAYS_BUSY, edges, spans):
+    # An ending that more lines follow was only that of one stage.
+    has_ended = _is_in(_ENDED, edges, spans) or _ENDED_IN_PROSE.search(edges, edges.rfind("\n") + 1)
+    if has_ended and not _is_in(_FIELD_SAYS_BUSY, edges, spans):
         return Status.ENDED
     return Status.WAITING if _is_in(_WAITING, edges, spans) else Status.SILENT
 

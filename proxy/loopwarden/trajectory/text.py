@@ -23,10 +23,14 @@ def fingerprint(text: str, seed: int = 0) -> int:
     return xxh3_64_intdigest(encode(text), seed)
 
 
+def without_key(text: str, key: str) -> str:
+    """Blank the client's own key. Do so before a text is cut, or a part of the key could stay."""
+    return text.replace(key, REDACTED) if len(key) >= SHORTEST_KEY else text
+
+
 def redact(text: str, key: str = "") -> str:
     """Blank the client's own key, and whatever else is shaped like one."""
-    if len(key) >= SHORTEST_KEY:
-        text = text.replace(key, REDACTED)
+    text = without_key(text, key)
     for prefix in _KEY_PREFIXES:  # Many times cheaper than the pattern, which few texts need.
         if prefix in text:
             return _KEY_SHAPED.sub(REDACTED, text)
@@ -35,8 +39,8 @@ def redact(text: str, key: str = "") -> str:
 
 def excerpt(text: str, limit: int, key: str = "") -> str:
     """One printable line of at most `limit` characters, with no key in it."""
-    # The margin keeps a key that straddles the limit whole, so that it is still recognised.
-    head = redact(text[: 2 * limit + len(key)], key)
+    # The margin keeps whole what is shaped like a key and straddles the limit.
+    head = redact(without_key(text, key)[: 2 * limit + len(key)])
     line = " ".join(_UNPRINTABLE.sub(" ", head).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 

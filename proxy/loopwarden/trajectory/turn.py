@@ -44,7 +44,7 @@ class Habits:
 
 
 class Turn:
-    """`exempt` and `polling` say, by a tool's name, what a policy has declared about it."""
+    """Judges a turn's steps. `exempt` and `polling` are what a policy says of a tool's name."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Turn:
         self._paused = self._progressed = self._changed = self._stubbed = self._unseen = -1
 
     def acted(self, number: int, entry: Entry, seconds: float | None = None) -> Step:
-        """`seconds` is how long the client took to come back with the results."""
+        """Judges a step with calls. `seconds` is how long the client took over the results."""
         if entry.unseen > max(self._unseen, 0):
             self.forget(entry.unseen)
         attempts = tuple(map(self._habits.conventions.learn, entry.attempts))
@@ -119,7 +119,7 @@ class Turn:
         return Step(number, (), is_new, speech, prompt.cut_off, doubtful=doubtful)
 
     def forget(self, step: int) -> None:
-        """The model can no longer see the results up to `step`, so it may have to read again."""
+        """Lets the model read again what it saw up to `step`, which has left its sight."""
         self._unseen = step
         self._known.forget_lines()
 

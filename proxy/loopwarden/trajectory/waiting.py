@@ -37,7 +37,7 @@ class Pace:
 
 
 def judge_wait(attempt: Attempt, result: Result, *, paused: bool, slow: bool) -> Wait:
-    """`paused`: time was let pass since the last look. `slow`: this look took its time."""
+    """Whether a repeat is a wait. `paused`: since the last look. `slow`: this one took long."""
     if result.status is Status.ENDED and not attempt.pause:
         return Wait.NO
     if result.failure is None:

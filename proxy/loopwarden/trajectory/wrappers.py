@@ -1,6 +1,7 @@
 """Hints about what clients put around a tool's output, for the steps before a run has shown it."""
 
 import re
+import reprlib
 from typing import Any, NamedTuple
 
 import orjson
@@ -81,6 +82,8 @@ def unwrap(text: str) -> Wrapped:
     envelope = envelope_of(text) or {}
     for name in _OUTPUT_FIELDS:
         if isinstance(output := envelope.get(name), str):
-            rest = ", ".join(f"{key}: {value}" for key, value in envelope.items() if key != name)
+            # A plain `repr` overflows the stack on deep nesting.
+            spelt = {k: v if isinstance(v, str) else reprlib.repr(v) for k, v in envelope.items()}
+            rest = ", ".join(f"{key}: {value}" for key, value in spelt.items() if key != name)
             return Wrapped(f"{wrapper}{rest},", output.strip())
     return Wrapped(wrapper, text)
