@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tests.clients.tasks import REASON
 from tests.support.scripts import Call, Move, call
 
 
@@ -32,16 +33,22 @@ class Client:
     finish: Callable[[str], Move] = Move
     halt: str = "answer: [loopwarden]"
     """How the client's user is shown the start of a halt."""
+    halt_status: int = 0
+    """The status that it exits with after a halt."""
     missing: tuple[str, ...] = ("missing.txt",)
     """What a stuck model keeps trying to read, in turn."""
     halted_by: int = 14
     """The most upstream requests that a stuck run may make."""
     files: tuple[tuple[str, str], ...] = ()
+    setup: tuple[str, ...] = ()
+    """A command that points the client at the proxy."""
     absolute_paths: bool = False
     shell: Callable[[str], Move] | None = None
     """How a model runs a command. The clients that have this are also tested on waits."""
     sleep: Move | None = None
     """A call that only sleeps, if there is a tool for that besides the shell."""
+    pauses: tuple[int, ...] = (1,)
+    """The seconds that a waiting model sleeps, in turn, when it sleeps and looks in one call."""
 
     def reads(self, sandbox, name):
         return self.read(str(sandbox.work / name) if self.absolute_paths else name)
@@ -54,10 +61,12 @@ class Client:
         commands = [(*self.command, *prompts)]
         if self.resume:
             commands = [(*self.command, first), *((*self.resume, prompt) for prompt in later)]
+        if self.setup:
+            commands.insert(0, self.setup)
         shown = ""
         for command in commands:
             status, printed = await sandbox.run(*command)
-            assert status == 0
+            assert status == (self.halt_status if REASON in printed else 0)
             shown += printed
         return shown
 
@@ -112,6 +121,12 @@ def adk(variant):
     )
 
 
+def run_commands(command):
+    return call("run_commands", commands=[command])
+
+
+# Two of Cline's packages name the same program, and npm links neither.
+CLINE = "$DRIVERS/node_modules/cline/bin/cline"
 OPENCODE = ("opencode", "run", "--model", "openai/gpt-4.1", "--title", "Reading")
 QWEN = ("qwen", "--auth-type", "openai", "--model", "gpt-4.1")
 QWEN_SETTINGS = {
@@ -165,6 +180,24 @@ CLIENTS = {
     "vercel-stream": node("vercel", "stream"),
     "claude-code": claude_code(),
     "claude-code-sonnet-4-5": claude_code("--model", "claude-sonnet-4-5"),
+    "cline": Client(
+        (CLINE,),
+        # Cline resumes a session only in a terminal, so the next task opens a new one.
+        (CLINE,),
+        setup=(
+            *(CLINE, "auth", "--provider", "openai-compatible", "--baseurl", "$PROXY/v1"),
+            *("--apikey", "dummy", "--modelid", "gpt-4.1"),
+        ),
+        read=lambda path: run_commands(f"cat {path}"),
+        finish=lambda text: call("submit_and_exit", summary=text, verified=True),
+        halt="[loopwarden]",
+        halt_status=1,  # It prompts again after a reply in text, and is answered with 403.
+        halted_by=12,
+        shell=run_commands,
+        # Cline itself stops at five identical calls in a row, even in a wait.
+        missing=("missing.txt", "absent.txt"),
+        pauses=(1, 2),
+    ),
     "codex": codex(read=script),
     "codex-functions": codex(
         "--model", "gpt-4.1", read=lambda path: call("exec_command", cmd=f"cat {path}")

@@ -18,6 +18,9 @@ QUIET = {
     "DO_NOT_TRACK": "1",
     "NO_COLOR": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLINE_NO_AUTO_UPDATE": "1",
+    "CLINE_SESSION_BACKEND_MODE": "local",  # Or it would leave a daemon running.
+    "CLINE_TELEMETRY_DISABLED": "1",
     "DISABLE_AUTOUPDATER": "1",
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_TELEMETRY": "1",

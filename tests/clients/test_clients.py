@@ -39,7 +39,8 @@ async def test_a_stuck_run_is_nudged_then_halted_and_the_next_task_works(client,
 async def test_a_wait_that_sleeps_and_looks_in_one_call_is_left_alone(
     client, sandbox, upstream, proxy
 ):
-    upstream.script = tasks.waiting(client, sandbox, cycle([client.shell(f"sleep 1; {LOOK}")]))
+    moves = cycle(client.shell(f"sleep {seconds}; {LOOK}") for seconds in client.pauses)
+    upstream.script = tasks.waiting(client, sandbox, moves)
 
     shown = await client.converse(sandbox, BUILD_TASK)
 
