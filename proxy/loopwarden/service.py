@@ -22,8 +22,8 @@ from loopwarden.config.settings import Settings
 from loopwarden.console import app, probes
 from loopwarden.console.api.opinions import OpinionRoutes
 from loopwarden.console.tokens import new_token
-from loopwarden.gateway.pipeline import Gateway
 from loopwarden.gateway.recording.prices import load_price_list
+from loopwarden.gateway.server import Gateway
 from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.sqlite.store import SqliteStore
@@ -124,7 +124,7 @@ async def running(options: Options) -> AsyncIterator[Service]:
             service.admin_token,
             options.admin_host,
             probes.routes(
-                service.metrics, lambda: service.ready, service.gateway.journal.census.take
+                service.metrics, lambda: service.ready, service.gateway.journal.stuck_runs.count
             ),
         )
         console.add_routes(OpinionRoutes(service.ledger, service.gateway.reviewer).routes())

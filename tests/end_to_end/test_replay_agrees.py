@@ -1,9 +1,13 @@
 """`replay` and the live proxy give the same verdicts, whatever the proxy has in its caches."""
 
+import asyncio
+import json
 import random
 
 import pytest
 
+from tests.support.operator import policy
+from tests.support.scripts import Call, Move
 from tests.support.transcripts import batch, did, said, transcript, verdicts
 
 NATIVE = [
@@ -58,3 +62,55 @@ async def test_a_proxy_that_first_sees_a_run_at_its_halt_agrees(proxy, seed):
     halt = next(one.step for one in verdicts(messages) if one.finding.action == "halt")
     ends = [at for at, one in enumerate(messages) if one["role"] == "assistant"] + [len(messages)]
     assert (await proxy.send(messages[: ends[halt]])).action == "halt"
+
+
+def random_policy(seed):
+    dice = random.Random(seed)
+    tools = ["moor", "gauge", "farm", "log", "take", "weigh"]
+    check_in = {"after": dice.randint(2, 6), "every": dice.randint(2, 5)}
+    budget = {"rounds": dice.randint(3, 12), "run": {"tool_calls": dice.randint(8, 40)}}
+    choices = {
+        "tools": {"deny": dice.sample(tools, dice.randint(0, 1)), "ask": dice.sample(tools, 2)},
+        "breakpoints": {"after": dice.sample(tools, 1), "on_error": dice.random() < 0.2},
+        "escalation": {"last_resort": dice.choice(["halt", "ask", "notify"])},
+    }
+    watchers = {
+        "check_in": {**check_in, "action": dice.choice(["ask", "nudge", "notify"])},
+        "budget": {**budget, "action": dice.choice(["ask", "nudge", "halt"])},
+    }
+    settings = {name: value for name, value in choices.items() if dice.random() < 0.7}
+    return settings | {"watchers": {n: one for n, one in watchers.items() if dice.random() < 0.7}}
+
+
+def as_move(message):
+    functions = [one["function"] for one in message.get("tool_calls") or ()]
+    calls = tuple(Call(one["name"], json.loads(one["arguments"])) for one in functions)
+    return Move(message["content"] or "", calls)
+
+
+@pytest.mark.parametrize("seed", range(16))
+async def test_they_agree_under_generated_policies(proxy, upstream, operator, seed):
+    messages, settings = random_run(3 * seed + 1), random_policy(seed)
+    replayed = {
+        one.step: (one.finding.action.value, one.finding.watcher)
+        for one in verdicts(messages, **settings)
+    }
+    await proxy.restart(policy(**settings))
+    await proxy.send([{"role": "user", "content": "So that the key has been accepted."}])
+
+    async def approve_everything():
+        while True:
+            for hold in (await proxy.api("holds")).body["holds"]:
+                await operator.decide(hold, "continue")
+            await asyncio.sleep(0.02)
+
+    operator.spawn(approve_everything())
+    ends = [at for at, one in enumerate(messages) if one["role"] == "assistant"][:16]
+    for step, end in enumerate(ends):
+        moves = iter([as_move(messages[end])])  # After a veto, the model gives way.
+        upstream.script = lambda seen, moves=moves: next(moves, Move("As you wish."))
+        reply = await proxy.send(messages[:end])
+        live = (reply.action, reply.headers.get("x-loopwarden-watcher"))
+        assert live == replayed.get(step, ("forward", None)), f"at step {step}"
+        if reply.action == "halt":
+            break

@@ -14,7 +14,7 @@ from loopwarden.config.settings import LedgerSettings, UpstreamSettings
 from loopwarden.dialects import events, routes, sizes
 from loopwarden.dialects.reader import Reader
 from loopwarden.dialects.sizes import MOST_AT_ONCE, MOST_CALLS, MOST_MARKS, MOST_MESSAGES
-from loopwarden.gateway import holds
+from loopwarden.gateway.actions import hold as holds
 from loopwarden.gateway.reply import buffered as proposals
 from loopwarden.gateway.reply import relay
 from loopwarden.trajectory.history import History, extend

@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from loopwarden.gateway import holds
+from loopwarden.gateway.actions import hold as holds
 from loopwarden.ledger import ledger
 from loopwarden.ledger.redis import store as redis
 from tests.replicas.fleet import Fleet

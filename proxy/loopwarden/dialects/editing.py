@@ -7,6 +7,8 @@ from loopwarden.dialects.bodies import Json, dump, parse_exactly
 from loopwarden.dialects.mending import mend
 from loopwarden.trajectory.edits import Edit, Mend, Nudge, Rewrite, Veto
 from loopwarden.trajectory.history import Place
+from loopwarden.trajectory.messages import Output
+from loopwarden.trajectory.text import fingerprint
 
 Placed = tuple[Edit, Place]
 
@@ -52,10 +54,19 @@ def pack_items(items: Items) -> bytes:
 
 
 def unpack_items(packed: bytes) -> Items:
-    items: Items = parse_exactly(packed)["items"]
+    items: Items = parse_exactly(packed)["items"] if packed else []
     return items
 
 
 def _position(placed: Placed) -> tuple[int, int, int, bool]:
     edit, place = placed
     return place.last, edit.anchor.step, edit.anchor.part, isinstance(edit, Veto)
+
+
+def mark_of(items: Items) -> tuple[int, int]:
+    """How many items there are, and their fingerprint."""
+    return len(items), fingerprint(pack_items(items).decode())
+
+
+def has_results(dialect: Dialect, items: Items) -> bool:
+    return any(isinstance(one, Output) for one in dialect.read(items, 0, len(items)))

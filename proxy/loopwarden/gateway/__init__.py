@@ -1,4 +1,1 @@
-"""The port that agents use.
-
-request → identify key → read dialect → watch → forward, with nudges, or halt
-"""
+"""The agents' port. `server.py` admits a request, and `pipeline.py` takes it through the stages."""

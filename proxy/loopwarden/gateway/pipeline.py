@@ -1,128 +1,186 @@
-"""The way of every request through the agents' port."""
+"""The way of a supervised request, from top to bottom.
+
+    locate the run → decide → commit → act → check the calls → record
+
+Only `supervision.decide` and `supervision.check_calls` choose an action. The rest carries it out.
+"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from loopwarden.config.loading import Providers
-from loopwarden.config.settings import Settings
-from loopwarden.dialects import routes
-from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Unreadable
 from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamUnreachable
 from loopwarden.dialects.routes import Endpoint
-from loopwarden.gateway.actions.passthrough import Passer, pass_through
-from loopwarden.gateway.inbound.auth import Caller, Directory
-from loopwarden.gateway.inbound.body import Intake
-from loopwarden.gateway.recording.labels import declare
-from loopwarden.gateway.recording.prices import Prices
-from loopwarden.gateway.reply.writer import error_reply
-from loopwarden.gateway.stages import Stages
-from loopwarden.gateway.upstream.client import Upstreams
+from loopwarden.gateway.actions import repair
+from loopwarden.gateway.actions.cut_offs import ask_until_whole
+from loopwarden.gateway.actions.forward import Model
+from loopwarden.gateway.actions.halt import halt
+from loopwarden.gateway.actions.hold import Holds, awaiting_approval, previewed
+from loopwarden.gateway.actions.passthrough import pass_through
+from loopwarden.gateway.actions.veto import veto
+from loopwarden.gateway.deciding import Decisions
+from loopwarden.gateway.inbound.auth import Caller
+from loopwarden.gateway.outgoing import outgoing
+from loopwarden.gateway.recording.recorder import Recorder
+from loopwarden.gateway.reply.buffered import Proposal, deliver, deliver_error
+from loopwarden.gateway.reply.writer import OurHeaders, Writer, error_reply
+from loopwarden.gateway.request import Request
+from loopwarden.gateway.runs.locate import Runs
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.tracking import note_reply_ended
+from loopwarden.reviewer.scheduling import Reviews
+from loopwarden.supervision import steering
+from loopwarden.supervision.situation import Situation
+from loopwarden.supervision.verdict import Verdict
 from loopwarden.telemetry.logs import Lapses, origin
-from loopwarden.telemetry.metrics import OTHER, Lapse, Metrics
+from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.watchers.base import Action
 
+ReadBody = Callable[[web.BaseRequest], Awaitable[bytes]]
 
-class Gateway:
+
+class Pipeline:
     def __init__(
         self,
-        settings: Settings,
         ledger: Ledger,
+        record: Recorder,
+        reviews: Reviews,
         metrics: Metrics,
         lapses: Lapses,
-        providers: Providers,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float],
     ) -> None:
-        self._clock = clock
-        self._providers = providers
-        self._ledger = ledger
+        self._runs = Runs(ledger, record.journal.accepted_keys)
+        self._decide = Decisions(ledger, record.journal, record.spend, reviews, lapses)
+        self._model = Model(record)
+        self.holds = Holds(ledger, record.journal, self._model, metrics)
+        self._record = record
         self._metrics = metrics
         self._lapses = lapses
-        self._intake = Intake()
-        self._upstreams = Upstreams(metrics)
-        self._stages = stages = Stages(ledger, metrics, lapses)
-        self._passer = Passer(stages.chaining)
-        self.journal, self.reviewer, self.reviews = stages.journal, stages.reviewer, stages.reviews
-        self.configure(settings)
+        self._clock = clock
 
-    def configure(self, settings: Settings) -> None:
-        self.directory = Directory(settings, self._upstreams, self._providers)
-        self._stages.accountant.prices = Prices(settings.prices)
-        declare(self._metrics, settings)
-
-    def release_holds(self) -> None:
-        """At shutdown. They stay open in the ledger, and their clients are told to resend."""
-        self._stages.holder.closing = True
-
-    async def close(self) -> None:
-        await self._upstreams.session.close()
-
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        dialect = routes.dialect_of_client(request.headers)
-        try:
-            route = routes.normalise(request.rel_url.raw_path)
-            endpoint = routes.endpoint_of(route) if request.method == "POST" else None
-            dialect = endpoint.dialect if endpoint else dialect
-            self._upstreams.refuse_loop(request)
-            caller = self.directory.identify(request.headers, request.method, route, dialect)
-            self._intake.admit(request)
-            if endpoint:
-                return await self._supervise(request, caller, endpoint)
-            self._metrics.requests[caller.name, OTHER, Action.FORWARD].inc()
-            return await self._passer.pass_on(request, caller, route)
-        except ProxyError as error:
-            if not isinstance(error, UpstreamUnreachable):
-                self._metrics.refusals[error.code].inc()
-            return error_reply(dialect, error)
-        finally:
-            self._intake.release(request)
-
-    async def _supervise(
-        self, request: web.BaseRequest, caller: Caller, endpoint: Endpoint
+    async def supervise(
+        self, http: web.BaseRequest, caller: Caller, endpoint: Endpoint, read: ReadBody
     ) -> web.StreamResponse:
-        arrived = self._clock()
-        raw, dialect = await self._intake.read(request), endpoint.dialect
-        stages, began = self._stages, time.monotonic()
+        arrived, dialect = self._clock(), endpoint.dialect
+        raw, began = await read(http), time.monotonic()
         try:
-            exchange = await stages.placer.place(request, caller, endpoint, raw, arrived)
-            await stages.lineage.trace(exchange)
-            await stages.judge.judge(exchange)
-            if exchange.policy.mends:
-                await stages.repairs.mend(exchange)
-            exchange.prepared = exchange.outgoing()
+            request = await self._runs.locate(http, caller, endpoint, raw, arrived)
+            situation = await self._decide.situation_of(request)
+            verdict = await self._decide.on_request(request, situation)
+            if situation.policy.mends:
+                await repair.mend(self._record.journal, request, situation.policy.repairing)
+            body = outgoing(request)
         except ProxyError:
             raise
         except Exception as error:
-            self._fail_open(error, caller, dialect)
-            self._metrics.requests[caller.name, dialect.name, Action.FORWARD].inc()
-            return await pass_through(request, caller, raw)
+            self._fail_open(error, caller, endpoint)
+            return await pass_through(http, caller, raw)
         self._metrics.overhead[dialect.name].observe(time.monotonic() - began)
-        del raw  # So that the exchange can let go of it during a long stream.
-        try:
-            if exchange.compacts:
-                return await stages.summaries.relay_compaction(exchange)
-            if not exchange.is_step:
-                return await pass_through(request, caller, exchange.prepared)
-            try:
-                response = await stages.forwarder.answer(exchange)
-            finally:  # A client may hang up as soon as it has the last event.
-                note_reply_ended(self._ledger, exchange.position, self._clock())
-            await self._ledger.flush_for_replicas(exchange.position.opened)
-            return response
-        finally:
-            self._metrics.requests[caller.name, dialect.name, exchange.action].inc()
 
-    def _fail_open(self, error: Exception, caller: Caller, dialect: Dialect) -> None:
-        """Raises `Unchecked` where access depends on reading the request."""
-        is_body = isinstance(error, Unreadable)
+        ours = OurHeaders(request, verdict)
+        try:
+            if request.compacts:
+                return await self._model.compact(request, body)
+            if not request.is_step:
+                return await pass_through(http, caller, body)
+            if _needs_care(request, situation, verdict):
+                response = await self._with_care(request, situation, verdict, body, ours)
+            else:
+                with await self._model.send(request, situation.policy, body) as answer:
+                    tap = self._record.summaries.tap(request) if answer.ok else None
+                    if answer.streams(request.streamed):
+                        request, raw, body = request.without_body(), b"", b""
+                    response = await self._model.relay(request, situation, answer, ours, tap)
+        except UpstreamUnreachable as error:
+            response = error_reply(dialect, error, ours.as_dict())
+        finally:  # A client may hang up as soon as it has the last event.
+            self._record.journal.ended(request, ours.action, self._clock())
+        await self._record.journal.flush_for_replicas(request)
+        return response
+
+    async def _with_care(
+        self,
+        request: Request,
+        situation: Situation,
+        verdict: Verdict,
+        body: bytes,
+        ours: OurHeaders,
+    ) -> web.StreamResponse:
+        """Answers with a reply that we read or make. An error may have to go in a stream."""
+        writer = Writer(request, ours)
+        try:
+            response = await self._act(request, situation, verdict, body, writer)
+        except (ProxyError, ConnectionError) as error:
+            response = await writer.fail_or_break_off(error)
+        except (Unreadable, RecursionError):
+            response = await writer.fail(Unchecked("The request or its reply nests too deeply."))
+        return await writer.finish(response)
+
+    async def _act(
+        self, request: Request, situation: Situation, verdict: Verdict, body: bytes, writer: Writer
+    ) -> web.StreamResponse:
+        policy, proposal = situation.policy, None
+        if policy.binds_calls and request.dialect.answers_elsewhere(request.body):
+            raise Unchecked("The calls of a background response cannot be checked.")
+
+        if verdict.hold:
+            decided = await self.holds.before_asking(request, situation, verdict, writer)
+            verdict = writer.ours.note(await self._decide.on_request(request, situation, decided))
+            proposal, body = previewed(request, situation, decided), outgoing(request)
+
+        while verdict.action is not Action.HALT:
+            proposal = proposal or awaiting_approval(request, situation)
+            if proposal is None:
+                proposal = await ask_until_whole(self._model, request, situation, writer, body)
+            if not proposal.ok:
+                return await deliver_error(request, proposal, writer)
+            verdict, checked = await self._check_calls(request, situation, proposal, writer)
+            if verdict.refusal is None:
+                await self._record.delivering(request, situation, checked, writer.splicer.shown_id)
+                return await deliver(request, checked, writer)
+            # After a veto, the model sees what it really said, and not what a hook made of it.
+            request = await veto(self._record, request, proposal, verdict.refusal, writer)
+            proposal, body = None, outgoing(request)
+
+        assert verdict.finding is not None
+        return await halt(self._record, self._model, request, situation, verdict.finding, writer)
+
+    async def _check_calls(
+        self, request: Request, situation: Situation, proposal: Proposal, writer: Writer
+    ) -> tuple[Verdict, Proposal]:
+        """The verdict on a reply's calls, once any person has decided, and the reply to deliver."""
+        if not situation.policy.can_veto:
+            return Verdict(), proposal
+        verdict = writer.ours.note(await self._decide.on_reply(request, situation, proposal))
+        if verdict.changes:
+            proposal = (
+                proposal.rewritten(request.dialect, verdict.changes, proposal.shown) or proposal
+            )
+        if verdict.hold:
+            decided = await self.holds.before_calling(request, situation, verdict, proposal, writer)
+            verdict = await self._decide.on_reply(request, situation, proposal, decided)
+        return writer.ours.note(verdict), proposal
+
+    def _fail_open(self, error: Exception, caller: Caller, endpoint: Endpoint) -> None:
+        """Lets a request go on unsupervised, or raises `Unchecked` if access depends on it."""
+        dialect, is_body = endpoint.dialect, isinstance(error, Unreadable)
         cause = str(error) if is_body else origin(error)
-        if caller.is_bound_by_tool_rules or (caller.upstream.has_key and dialect.keeps_history):
+        if caller.policy.binds_calls or (caller.upstream.has_key and dialect.keeps_history):
             raise Unchecked(f"The request cannot be checked: {cause}.") from None
         self._lapses.report(
             Lapse.BODY if is_body else Lapse.INTERNAL,
             f"A request under key {caller.name} went on unsupervised: {cause}.",
         )
+        self._metrics.requests[caller.name, dialect.name, Action.FORWARD].inc()
+
+
+def _needs_care(request: Request, situation: Situation, verdict: Verdict) -> bool:
+    """Whether the reply has to be read or made by us. Most can be relayed as bytes."""
+    return bool(
+        verdict.hold
+        or verdict.action is Action.HALT
+        or situation.policy.reads_calls
+        or request.dialect.kept_as(request.body, "any")
+        or (situation.records and steering.holds_at(situation.records, request.at))
+    )

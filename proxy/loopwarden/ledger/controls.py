@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from loopwarden.dialects.bodies import dump
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision import holding, operating, slots, steering
+from loopwarden.supervision import operating, slots, steering
 from loopwarden.supervision.adjustments import adjusted, retuned
+from loopwarden.supervision.holds import run_of
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import (
     Adjustment,
@@ -57,7 +58,7 @@ class Controls:
 
     async def hold(self, hold_id: str) -> tuple[OpenRun, Hold]:
         with suppress(Missing):
-            opened = await self.run(holding.run_of(hold_id))
+            opened = await self.run(run_of(hold_id))
             if hold := slots.hold(hold_id).read(opened.records):
                 return opened, hold
         raise Missing("There is no such hold.")

@@ -13,7 +13,7 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import MOST_CANDIDATES, StoreError
 from loopwarden.supervision import laps, runs
 from loopwarden.supervision.records import Record
-from loopwarden.supervision.runs import SUMMARISED, Match, Probe, Run
+from loopwarden.supervision.runs import SUMMARISED, Match, Position, Probe, Run
 from loopwarden.supervision.summaries import Phrases
 from loopwarden.trajectory.edits import Edit
 from loopwarden.trajectory.entries import Entry
@@ -52,28 +52,12 @@ class Arrival:
         return runs.probe(self.owner, self.entries)
 
 
-@dataclass(slots=True)
-class Position:
-    """Where a request stands in its run. The run itself may move on while the request is open."""
-
-    opened: OpenRun
-    at: int
-    """How many entries the run has at this request."""
-    step: int
-    trimmed: int
-    """How many of the run's steps the request no longer holds."""
-    gained: int
-    """How many of the request's last entries are new to the run."""
-    is_resend: bool
-    """Whether a request has been judged at this place before."""
-
-
 def named_id(owner: str, name: str) -> str:
     """One name under two keys is two runs."""
     return sha256(encode(f"{owner} {name}")).hexdigest()[:ID_LENGTH]
 
 
-async def track(ledger: Ledger, arrival: Arrival) -> Position:
+async def track(ledger: Ledger, arrival: Arrival) -> tuple[OpenRun, Position]:
     """A healthy request costs at most one read. With the store down, the cache has to do."""
     probe = arrival.probe()
     found = _match(ledger, arrival, probe)
@@ -95,12 +79,6 @@ async def track(ledger: Ledger, arrival: Arrival) -> Position:
         found = _match(ledger, arrival, probe)
     opened, match = found or _begin(arrival, inherited)
     return _advance(ledger, opened, match, arrival)
-
-
-def note_reply_ended(ledger: Ledger, position: Position, now: float) -> None:
-    """Starts the gap before the run's next request, unless that has come already."""
-    if position.opened.run.length == position.at:
-        ledger.update(position.opened, replied=now)
 
 
 def _match(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Match] | None:
@@ -178,7 +156,9 @@ def _begin(arrival: Arrival, inherited: dict[str, Record]) -> tuple[OpenRun, Mat
     return OpenRun(run, inherited, unsaved=dict(inherited)), Match(run, 0)
 
 
-def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) -> Position:
+def _advance(
+    ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival
+) -> tuple[OpenRun, Position]:
     entries = arrival.entries
     if not arrival.is_step:
         opened = OpenRun(opened.run, dict(opened.records), opened.entries, spend=opened.spend)
@@ -204,4 +184,4 @@ def _advance(ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival) ->
     if arrival.is_step:
         ledger.cache.put(opened, run)
     opened.run = run
-    return Position(opened, run.length, run.steps, match.trimmed(entries), new, is_resend)
+    return opened, Position(run.length, run.steps, match.trimmed(entries), new, opened.resends)

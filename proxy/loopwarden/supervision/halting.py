@@ -3,10 +3,15 @@
 import json
 from collections.abc import Sequence
 from enum import Enum, auto
+from typing import NamedTuple
 
 from loopwarden.dialects.base import Expectation
 from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.supervision.situation import Situation
+from loopwarden.supervision.verdict import Finding
+from loopwarden.supervision.wording import render
 from loopwarden.trajectory.entries import Entry
+from loopwarden.watchers.evidence import Stated
 
 # Tools that only hand text to the user. One that submits work would report a success.
 FINISH_TOOLS = ("final_answer", "finish", "respond")
@@ -21,8 +26,27 @@ class Form(Enum):
     ERROR = auto()
 
 
-def form_for(expects: Expectation, setting: str, prompted_again: bool) -> Form:
-    """`setting` is the policy's `halt.form`."""
+class Halt(NamedTuple):
+    form: Form
+    text: str
+    wraps_up: bool
+    """The model is first asked to sum up."""
+
+
+def plan(situation: Situation, finding: Finding, expects: Expectation) -> Halt:
+    policy, since = situation.policy, situation.at - finding.since
+    again = False
+    if since > 0:
+        # A halt after vetoes may follow the model's own text, and so not read as ours.
+        is_recorded = isinstance(finding.evidence, Stated)
+        again = is_recorded or _was_prompted_again(situation.entries[-since:])
+    form = _form_for(expects, policy.halt.form, again)
+    text = render(policy.wording.halt, finding.evidence, quote=form is not Form.CODE)
+    has_work = not since and situation.at > situation.supervisor.turn_began
+    return Halt(form, text, form is Form.TEXT and has_work and policy.wraps_up(finding.watcher))
+
+
+def _form_for(expects: Expectation, setting: str, prompted_again: bool) -> Form:
     if setting in ("text", "error"):
         return Form[setting.upper()]
     if prompted_again or expects.json:  # Filling in a schema would invent values.
@@ -32,7 +56,7 @@ def form_for(expects: Expectation, setting: str, prompted_again: bool) -> Form:
     return Form.CODE if _CODE_STOP in expects.stops else Form.TEXT
 
 
-def was_prompted_again(since_halt: Sequence[Entry]) -> bool:
+def _was_prompted_again(since_halt: Sequence[Entry]) -> bool:
     """Whether a client has had the halt, and has gone on with no word from a person or a model."""
     if any(entry.ours for entry in since_halt[-1:]):
         return True

@@ -1,11 +1,12 @@
 """Puts a proposed call to a policy's hooks."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from loopwarden.dialects.bodies import Json, Unreadable, dump, parse_exactly
+from loopwarden.supervision.supervisor import OnCrash
 from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.messages import Call
 from loopwarden.trajectory.text import encode, excerpt
@@ -50,7 +51,7 @@ def put_to_hooks(
     shown_as: str,
     key: str,
     run: str,
-    on_crash: Callable[[str, BaseException], None],
+    on_crash: OnCrash,
 ) -> Finding | Amendment | None:
     """Each hook sees what the one before it has made of the call. The first block is final."""
     text, change = call.arguments, None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, create_model, field_validator
 
-from loopwarden.supervision.holding import BreakpointSettings, HoldSettings
+from loopwarden.supervision.hold_settings import BreakpointSettings, HoldSettings
 from loopwarden.supervision.plugged import WATCHER_FIELDS, Hooks
 from loopwarden.supervision.repairs import RepairSettings
 from loopwarden.supervision.spending import Meters, limits_of
@@ -156,6 +156,19 @@ class Policy(Section, frozen=True):
         watchers = any(settings.verdict is Action.VETO for settings in self.watching.values())
         rules = self.tools.has_rules and self.mode is not Mode.OFF
         return watchers or rules or bool(self.hooking)
+
+    @cached_property
+    def binds_calls(self) -> bool:
+        """Whether tool rules are enforced, so that what cannot be checked has to be refused."""
+        return self.mode is Mode.ENFORCE and self.tools.has_rules
+
+    @cached_property
+    def needs_more_than_steps(self) -> bool:
+        """Whether a request can have a finding although no watcher of steps has one."""
+        budget = self.settings_of(BUDGET, BudgetSettings)
+        asks_again = budget is not None and budget.verdict is Action.ASK
+        is_informed = not self.watching.keys().isdisjoint(INFORMED)
+        return asks_again or is_informed or self.breakpoints.is_set or bool(self.metered)
 
     @cached_property
     def metered(self) -> Meters:

@@ -141,6 +141,21 @@ class Probe:
     ids: Sequence[str] = ()
 
 
+class Position(Struct, frozen=True):
+    """Where a request stands in its run. The run itself may move on while the request is open."""
+
+    at: int
+    """How many entries the run has at this request."""
+    step: int
+    """How many replies the run has at this request."""
+    trimmed: int = 0
+    """How many of the run's first steps the request no longer holds."""
+    gained: int = 0
+    """How many of the request's last entries are new to the run."""
+    resends: int = 0
+    """How often a request has been judged at this place before."""
+
+
 @dataclass(frozen=True, slots=True)
 class Match:
     run: Run

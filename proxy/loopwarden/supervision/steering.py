@@ -115,14 +115,20 @@ def resumptions(records: Records) -> list[int]:
     return [at for command, at in carried_out(records, Order.RESUME) if command.between_turns]
 
 
-def approvals(records: Records) -> list[Approval]:
-    """Adjustments come first: what is approved at the same point is not asked about again."""
+def approvals(records: Records, request_at: int | None = None) -> list[Approval]:
+    """Where each watcher counts afresh. A resumption that is pending applies at `request_at`.
+
+    Adjustments come first: what is approved at the same point is not asked about again.
+    """
     found = [
         Approval(change.at, watcher, adjusted=True)
         for change in each(records, Adjustment)
         for watcher in change.watchers
     ]
     found += [Approval(at, EVERYTHING) for at in resumptions(records)]
+    if request_at is not None:
+        waiting = (one for one in pending(records) if one.order is Order.RESUME)
+        found += [Approval(request_at, EVERYTHING) for one in waiting if one.between_turns]
     found += [Approval(one.at, one.halt_by) for one in each(records, Review) if one.overrules]
     for hold in each(records, Hold):
         decision = decision_on(records, hold)

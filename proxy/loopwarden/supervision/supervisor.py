@@ -1,6 +1,6 @@
-"""Folds a run's entries into a verdict.
+"""Shows a run's entries to the watchers, one by one, and keeps what they have found.
 
-The verdict depends on the entries, the policy and what people have approved, and on nothing else.
+That depends on the entries, the policy and what people have approved, and on nothing else.
 Keeping a `Supervisor` between requests only saves folding the same entries again.
 """
 
@@ -22,7 +22,7 @@ from loopwarden.watchers.base import Action, Watcher
 from loopwarden.watchers.evidence import Evidence
 from loopwarden.watchers.table import WATCHERS
 
-OnCrash = Callable[[str, Exception], None]
+OnCrash = Callable[[str, BaseException], None]
 """Told the name of a watcher that has raised. The watcher is skipped for that step."""
 
 ByName = dict[str, Watcher[Any]]
@@ -30,7 +30,7 @@ ByName = dict[str, Watcher[Any]]
 _ESCALATING = (Action.NUDGE, Action.VETO)
 
 
-class Lane:
+class StandingFinding:
     """The standing finding of one group of watchers."""
 
     def __init__(self) -> None:
@@ -74,22 +74,21 @@ class Supervisor:
         """How many entries came before this turn's first step."""
         self.calm_at = 0
         """How many entries there were when progress last left nothing to escalate."""
-        self._on_crash = on_crash
+        self.on_crash = on_crash
         self.limit_watchers = self._made(stalls=False)
         self._habits = Habits()
         self._begin_turn(Allowance())
 
     @property
-    def verdict(self) -> Finding | None:
-        """For a request that ends at the last entry. None forwards it."""
+    def finding(self) -> Finding | None:
+        """The strongest finding, for a request that ends at the last entry."""
         stall, limit = self.stalls.finding, self.limits.finding
         return strongest(stall, limit) if stall and limit else stall or limit
 
-    def advance(self, entries: Sequence[Entry], gaps: bytes = b"") -> Finding | None:
-        """`entries` and `gaps` are all of the run's, of which only the new ones are read."""
+    def advance(self, entries: Sequence[Entry], gaps: bytes = b"") -> None:
+        """Takes in those of the run's `entries` that are new, with their `gaps`."""
         for entry in entries[self.folded - self.lost :]:
             self.fold(entry, gap_at(gaps, self.folded))
-        return self.verdict
 
     def fold(self, entry: Entry, seconds: float | None = None) -> None:
         """Takes in one entry. `seconds` is the gap before the request that added it, if known."""
@@ -102,7 +101,7 @@ class Supervisor:
             self._fold_step(entry, seconds)
         for approval in self.approvals:
             if approval.at == self.folded:
-                self._approve(approval)
+                self.approve(approval)
 
     def vet(self, proposed: Attempt, copies: int) -> Finding | None:
         """Whether a watcher vetoes a call that the same reply has already made `copies` times."""
@@ -119,7 +118,7 @@ class Supervisor:
                 try:
                     made[name] = kind(watching[name])
                 except Exception as error:
-                    self._on_crash(name, error)
+                    self.on_crash(name, error)
         return made
 
     def _begin_turn(self, allowance: Allowance) -> None:
@@ -128,16 +127,17 @@ class Supervisor:
         self._unanswered: Speech | None = None
         self.turn_began = self.folded
         self._forgive_stalls()
-        self.limits = Lane()
+        self.limits = StandingFinding()
         if spent := self._consult(self.limit_watchers, lambda watcher: watcher.begin_turn()):
             self.limits.settle(spent, self.folded, progressed=False)
 
     def _forgive_stalls(self) -> None:
         self._stalls = self._made(stalls=True)
         self._escalation = Escalation(self.policy.escalation)
-        self.stalls = Lane()
+        self.stalls = StandingFinding()
 
-    def _approve(self, approval: Approval) -> None:
+    def approve(self, approval: Approval) -> None:
+        """Has a watcher count afresh from here."""
         if approval.watcher == EVERYTHING or approval.watcher in self._stalls:
             self._forgive_stalls()
         for name, watcher in self.limit_watchers.items():
@@ -148,7 +148,7 @@ class Supervisor:
                 )
                 standing = self.limits.finding
                 if standing is None or approval.watcher in (EVERYTHING, standing.watcher):
-                    self.limits = Lane()
+                    self.limits = StandingFinding()
 
     def _fold_step(self, entry: Entry, seconds: float | None) -> None:
         if entry.author is Author.COMPACTION:
@@ -191,5 +191,5 @@ class Supervisor:
                 if evidence is not None:
                     findings.append(finding_of(name, watcher.settings, evidence))
             except Exception as error:
-                self._on_crash(name, error)
+                self.on_crash(name, error)
         return findings

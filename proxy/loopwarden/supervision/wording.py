@@ -8,6 +8,8 @@ from loopwarden.watchers.base import Section
 from loopwarden.watchers.evidence import Evidence
 from loopwarden.watchers.patterns import check_placeholders, fill
 
+NOT_RUN = signed("This call was not run, because another in the same reply was refused.")
+
 
 class Wording(Section, frozen=True):
     """`{evidence}` is what was seen, and `{advice}` what would help. The prefix is always added."""

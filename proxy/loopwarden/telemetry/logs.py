@@ -76,5 +76,5 @@ class Lapses:
             self._logged[message] = True
             log.warning(message, extra={"fields": {"event": "failed_open", "part": lapse}})
 
-    def watcher_crashed(self, name: str, error: Exception) -> None:
+    def watcher_crashed(self, name: str, error: BaseException) -> None:
         self.report(Lapse.WATCHER, f"Watcher {name} crashed and was skipped: {origin(error)}")

@@ -37,6 +37,11 @@ def redact(text: str, key: str = "") -> str:
     return text
 
 
+def redacted(data: bytes, key: str) -> bytes:
+    """JSON that is about to be stored, without the key that a tool or a model has echoed."""
+    return data.replace(encode(key), REDACTED.encode()) if len(key) >= SHORTEST_KEY else data
+
+
 def excerpt(text: str, limit: int, key: str = "") -> str:
     """One printable line of at most `limit` characters, with no key in it."""
     # The margin keeps whole what is shaped like a key and straddles the limit.

@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from loopwarden.trajectory.attempts import paired
 from loopwarden.trajectory.history import History, Place
-from loopwarden.trajectory.messages import Message, Output, Prompt, Reply
+from loopwarden.trajectory.messages import Call, Message, Output, Prompt, Reply
 from loopwarden.trajectory.text import storable
 
 TASK = -1
 """The position under which a run's first prompt is also kept."""
+
+LONGEST_SHOWN = 100_000
+"""Of a result or of a call's arguments, on a card."""
 
 
 class ShownCall(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -42,6 +45,14 @@ def passages(
         stop = place.cut if place else None
         texts = [one.text[start:stop] for one in held if isinstance(one, Prompt)]
         yield Passage(shortened(texts[0], limit, key)) if texts else None
+
+
+def shown_calls(calls: Sequence[Call], key: str) -> tuple[ShownCall, ...]:
+    """Calls as a hold's card shows them."""
+    return tuple(
+        ShownCall(shortened(call.tool, 200, key), shortened(call.arguments, LONGEST_SHOWN, key))
+        for call in calls
+    )
 
 
 def shortened(text: str, limit: int, key: str) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from loopwarden.config.settings import TranscriptSettings
 from loopwarden.supervision import records
-from loopwarden.supervision.holding import BreakpointSettings
+from loopwarden.supervision.hold_settings import BreakpointSettings
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.runs import Group, State
 from loopwarden.trajectory.prompts import Author

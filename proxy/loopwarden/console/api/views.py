@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from loopwarden.config.settings import TranscriptSettings
 from loopwarden.console.api import schema
 from loopwarden.ledger.store import DAY_S
-from loopwarden.supervision import holding, steering
+from loopwarden.supervision import steering
+from loopwarden.supervision.holds import card_id
 from loopwarden.supervision.records import Command, Hold, Intervention, Order, Preview, Recovery
 from loopwarden.supervision.runs import Run, State
 from loopwarden.supervision.slots import Records
@@ -49,7 +50,7 @@ def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> sc
     return build(
         schema.HoldView,
         hold,
-        card=holding.card_id(hold),
+        card=card_id(hold),
         run=run.id,
         key=run.key,
         elapsed=round(hold.time - (hold.turn_started or run.started), 3),

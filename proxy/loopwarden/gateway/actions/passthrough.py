@@ -9,13 +9,15 @@ from loopwarden.dialects.bodies import Unreadable, as_text, parse
 from loopwarden.dialects.errors import Unchecked
 from loopwarden.gateway.actions.websocket import relay_socket
 from loopwarden.gateway.inbound.auth import Caller
+from loopwarden.gateway.inbound.stored import check_owner
 from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
-from loopwarden.gateway.runs.provider_history import Chaining
+from loopwarden.ledger.chains import Chains
+from loopwarden.supervision.records import Link
 
 
-class Passer:
-    def __init__(self, chaining: Chaining) -> None:
-        self._chaining = chaining
+class Passthrough:
+    def __init__(self, chains: Chains) -> None:
+        self._chains = chains
 
     async def pass_on(
         self, request: web.BaseRequest, caller: Caller, route: str
@@ -24,13 +26,15 @@ class Passer:
         if is_upgrade:
             routes.check_socket(route)
         may_call = is_upgrade or (request.method == "POST" and not routes.calls_no_tools(route))
-        if may_call and caller.is_bound_by_tool_rules:
+        if may_call and caller.policy.binds_calls:
             raise Unchecked("This key's policy has tool rules, and this route cannot be checked.")
         if is_upgrade:
             return await relay_socket(request, caller.upstream)
         if caller.upstream.has_key:
             if routes.stored_ids(route):
-                await self._chaining.check_owner(caller, routes.stored_ids(request.path) or [""])
+                await check_owner(
+                    self._chains, caller.owner, routes.stored_ids(request.path) or [""]
+                )
             elif request.method == "POST" and routes.stores_something(route):
                 return await self._create_conversation(request, caller)
         return await pass_through(request, caller, None)
@@ -40,7 +44,9 @@ class Passer:
             whole = await read_whole(answer)
         with suppress(Unreadable):
             if answer.ok:
-                await self._chaining.claim(caller, as_text(parse(whole).get("id")))
+                await self._chains.put(
+                    caller.owner, {as_text(parse(whole).get("id")): Link()}, None
+                )
         return whole_reply(answer, whole, {})
 
 

@@ -11,8 +11,8 @@ from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.errors import Forbidden, KeyRefused
 from loopwarden.dialects.routes import KEY_HEADERS, PROVIDERS, dialect_of_client
 from loopwarden.gateway.upstream.client import Upstream, Upstreams
-from loopwarden.supervision.policy import Mode, Policy
-from loopwarden.trajectory.text import REDACTED, SHORTEST_KEY, encode
+from loopwarden.supervision.policy import Policy
+from loopwarden.trajectory.text import redacted
 
 
 @dataclass(slots=True, repr=False)
@@ -28,14 +28,9 @@ class Caller:
     def listed(self) -> bool:
         return self.name != UNKNOWN
 
-    @property
-    def is_bound_by_tool_rules(self) -> bool:
-        return self.policy.tools.has_rules and self.policy.mode is Mode.ENFORCE
-
     def redacted(self, data: bytes) -> bytes:
         """Remove the key from JSON that is about to be stored. A tool or a model may echo it."""
-        is_secret = len(self.key) >= SHORTEST_KEY
-        return data.replace(encode(self.key), REDACTED.encode()) if is_secret else data
+        return redacted(data, self.key)
 
 
 class Directory:

@@ -1,30 +1,39 @@
-"""Records what supervision did, once, in the ledger, the metrics and the log."""
+"""Writes what supervision did, once, to the ledger, the metrics and the log."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.recording.stuck_runs import Census, Stall
-from loopwarden.ledger.cache import OpenRun
+from cachetools import LRUCache
+from msgspec.structs import replace
+
+from loopwarden.gateway.outgoing import edits_of, lost_edits
+from loopwarden.gateway.recording.stuck_runs import StuckRuns
+from loopwarden.gateway.request import Request
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision import steering
-from loopwarden.supervision.policy import Mode
+from loopwarden.supervision import progress, slots
+from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import (
-    Applied,
-    Decision,
-    Hold,
     Intervention,
-    Order,
-    Outcome,
+    Record,
     Recovery,
+    Repair,
+    RepairKind,
+    Stop,
+    WrapUp,
 )
 from loopwarden.supervision.runs import State, group_of
-from loopwarden.supervision.verdict import Finding
+from loopwarden.supervision.situation import Situation
+from loopwarden.supervision.slots import R, Slot
+from loopwarden.supervision.verdict import Stall, Verdict
 from loopwarden.telemetry.logs import log_event
 from loopwarden.telemetry.metrics import Metrics
+from loopwarden.trajectory.edits import Edit
+from loopwarden.trajectory.prompts import Author
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
+
+ACCEPTED_KEYS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,138 +53,148 @@ class Journal:
     def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
         self._ledger = ledger
         self._metrics = metrics
-        self.census = Census(ledger, metrics)
+        self.stuck_runs = StuckRuns(ledger, metrics)
+        self.accepted_keys: LRUCache[str, bool] = LRUCache(ACCEPTED_KEYS)
+        """The digests of unlisted keys that an upstream has taken."""
         self.listeners: list[Callable[[Notice], None]] = []
         """Each is called on the request's own path, so it must neither wait nor raise."""
 
-    def intervened(
-        self, exchange: Exchange, finding: Finding, occasion: object = "", hold: str | None = None
+    async def claim(self, request: Request, claims: Mapping[str, Record]) -> bool:
+        """Stores records now, and says whether each was the first. Raises `StoreError`."""
+        for slot, record in claims.items():
+            if await self._ledger.record(request.opened, slot, record) != record:
+                return False
+        return True
+
+    async def commit(self, request: Request, verdict: Verdict) -> None:
+        """Writes a verdict's records behind. A stop or an edit is stored at once, if possible."""
+        if verdict.state:
+            self.set_state(request, verdict.state)
+        if verdict.writes:
+            self.write(request, verdict.writes)
+            if any(isinstance(record, Stop | Edit) for record in verdict.writes.values()):
+                await self._ledger.try_to_save(request.opened)
+
+    def write(
+        self, request: Request, writes: Mapping[str, Record], hold: str | None = None
     ) -> None:
-        """`occasion` tells apart several findings of one watcher on one request."""
-        position, key, action = exchange.position, exchange.caller.name, finding.action
-        at = finding.since if action is Action.HALT else position.at
-        mode = Mode.of(finding.shadow)
-        reason = finding.evidence.sentence(quote=self._ledger.transcripts.limit > 0)
-        record = Intervention(
-            at, position.step, time.time(), finding.watcher, action, reason, finding.shadow
-        )
-        source = "" if action is Action.HALT else f"{finding.watcher}:{occasion}"
-        slot = f"{mode}:{action}:{at}:{source}"
-        if not (exchange.is_step and self._ledger.note(position.opened, slot, record)):
+        """Writes records behind, and reports those that are new. `hold` is the one they open."""
+        for slot, record in writes.items():
+            if not self._ledger.note(request.opened, slot, record):
+                continue
+            match record:
+                case Intervention():
+                    self._report_intervention(request, record, hold)
+                case Recovery():
+                    self._report_recovery(request, record)
+                case Repair():
+                    self._report_repair(request, record)
+
+    async def keep(self, request: Request, slot: Slot[R], record: R) -> None:
+        """Stores a record that stands even with the store down, and then lives in memory alone."""
+        if self._ledger.note(request.opened, slot, record):
+            await self._ledger.try_to_save(request.opened)
+
+    def keep_wrap_up(self, request: Request, wrap_up: WrapUp) -> None:
+        if self._ledger.transcripts.limit:
+            self._ledger.note(request.opened, slots.wrap_up(request.at), wrap_up)
+        else:  # It retells the transcript, so it is kept in memory alone.
+            request.opened.records.setdefault(slots.wrap_up(request.at), wrap_up)
+
+    def repaired(self, request: Request, kind: RepairKind, reason: str, occasion: str) -> None:
+        """Records a repair once. Work that a resend causes again is counted again."""
+        shadow = not request.enforced
+        repair = Repair(request.at, request.position.step, time.time(), kind, reason, shadow)
+        slot = slots.repair(Mode.of(shadow), kind, occasion)
+        is_new = self._ledger.note(request.opened, slot, repair)
+        if is_new or kind not in (RepairKind.MISSING_RESULT, RepairKind.ORPHAN_RESULT):
+            self._report_repair(request, repair)
+
+    def set_state(self, request: Request, state: State) -> None:
+        if request.opened.run.state is not state:
+            self._ledger.update(request.opened, state=state)
+
+    def note_stall(self, request: Request, stall: Stall | None) -> None:
+        """Counts the run as stuck or not, and the edits that its history has no place for."""
+        opened = request.opened
+        if not request.is_step:
             return
-        run = position.opened.run
-        self._ledger.update(
-            position.opened, watchers=tuple(sorted({*run.watchers, finding.watcher}))
-        )
-        if run.before_stall is None and finds_stalls(finding.watcher):
-            self._ledger.update(position.opened, before_stall=position.opened.spend)
-            self._count_in_group(exchange, "stalled")
-        self._metrics.interventions[key, finding.watcher, action, mode].inc()
-        where = {"key": key, "run": run.id, "step": position.step, "watcher": finding.watcher}
-        done = f"would {action} (shadow)" if finding.shadow else action
-        log_event("intervention", done, where, reason, action=action, mode=mode)
-        if position.opened.accepted and not finding.shadow:
+        self.stuck_runs.note(opened.run, request.at, stall)
+        if opened.records and (lost := lost_edits(request) - opened.dropped):
+            opened.dropped |= lost
+            self._metrics.edits_dropped[request.caller.name].inc(len(lost))
+
+    def assign_group(self, request: Request, policy: Policy) -> None:
+        run, share = request.opened.run, policy.control_group if request.enforced else 0
+        group = run.group if run.group and share else group_of(run.id, share)
+        if group is not run.group:
+            self._ledger.update(request.opened, group=group)
+            self._count_in_group(request, "began")
+
+    async def accepted(self, request: Request) -> None:
+        """Lets a run be stored, now that an upstream has taken its key. Anyone can make one up."""
+        opened, caller = request.opened, request.caller
+        if caller.policy.mode is Mode.OFF and not caller.upstream.has_key:
+            return
+        is_news = not opened.accepted
+        if is_news:
+            opened.accepted = self.accepted_keys[caller.owner] = True
+            self._ledger.touch(opened)
+        if is_news and edits_of(request):
+            await self._ledger.try_to_save(opened)
+        elif request.streamed:  # A whole reply is flushed once, with its spend, before it is sent.
+            await self.flush_for_replicas(request)
+
+    def answered(self, request: Request, situation: Situation) -> None:
+        """Ends the turn at a reply with no call, unless the model acts through text."""
+        history = request.history
+        acts_through_text = not history.native and history.entries[-1].author is Author.TOOL
+        if request.opened.run.length == request.at and not acts_through_text:
+            self.write(request, progress.at_answer(replace(situation, now=time.time())))
+            self.stuck_runs.note(request.opened.run, request.at, None)
+            self.set_state(request, State.ANSWERED)
+
+    def ended(self, request: Request, action: Action, now: float) -> None:
+        """Counts the request, and starts the gap before the next, unless that has come already."""
+        self._metrics.requests[request.caller.name, request.dialect.name, action].inc()
+        if request.is_step and request.opened.run.length == request.at:
+            self._ledger.update(request.opened, replied=now)
+
+    async def flush_for_replicas(self, request: Request) -> None:
+        await self._ledger.flush_for_replicas(request.opened)
+
+    def _report_intervention(self, request: Request, one: Intervention, hold: str | None) -> None:
+        opened, key, mode = request.opened, request.caller.name, Mode.of(one.shadow)
+        run = opened.run
+        self._ledger.update(opened, watchers=tuple(sorted({*run.watchers, one.watcher})))
+        if run.before_stall is None and finds_stalls(one.watcher):
+            self._ledger.update(opened, before_stall=opened.spend)
+            self._count_in_group(request, "stalled")
+        self._metrics.interventions[key, one.watcher, one.action, mode].inc()
+        where = {"key": key, "run": run.id, "step": one.step, "watcher": one.watcher}
+        done = f"would {one.action} (shadow)" if one.shadow else one.action
+        log_event("intervention", done, where, one.reason, action=one.action, mode=mode)
+        if opened.accepted and not one.shadow:
             for listener in self.listeners:
-                listener(Notice(action, key, run.id, position.step, finding.watcher, reason, hold))
+                listener(Notice(one.action, key, run.id, one.step, one.watcher, one.reason, hold))
 
-    def judged(self, exchange: Exchange) -> None:
-        """Brings the run's state, its cards and its count of recoveries up to this request."""
-        nudge = None
-        if exchange.position.opened.records:
-            turn_began = exchange.supervisor.turn_began
-            self._close_holds(exchange, "A person has started a new turn.", before=turn_began)
-            self._close_holds(
-                exchange, "The agent has gone on without it.", before=exchange.at, only_waiting=True
-            )
-            nudge = self._open_nudge(exchange)
-            if nudge and exchange.supervisor.calm_at > nudge.at:
-                self._recovered(exchange, nudge)
-                nudge = None
-        self._count_if_stuck(exchange, nudge)
-        if exchange.action is Action.HALT:
-            self.set_state(exchange, State.HALTED)
-        else:
-            self.set_state(exchange, State.NUDGED if nudge and not nudge.shadow else State.RUNNING)
+    def _report_recovery(self, request: Request, recovery: Recovery) -> None:
+        opened = request.opened
+        nudge = progress.nudge_before(opened.records, recovery)
+        self._metrics.recoveries[request.caller.name, nudge.watcher, Mode.of(nudge.shadow)].inc()
+        if not opened.run.stall_ended:
+            self._ledger.update(opened, stall_ended=True)
+            self._count_in_group(request, "ended")
 
-    def assign_group(self, exchange: Exchange) -> None:
-        opened = exchange.position.opened
-        share = exchange.policy.control_group if exchange.enforced else 0
-        before = opened.run.group
-        group = before if before and share else group_of(opened.run.id, share)
-        if group is not before:
-            self._ledger.update(opened, group=group)
-            self._count_in_group(exchange, "began")
-
-    def answered(self, exchange: Exchange) -> None:
-        """The model has replied with no call. That ends the turn, unless it acts through text."""
-        opened = exchange.position.opened
-        if opened.run.length > exchange.at or exchange.acts_through_text:
+    def _report_repair(self, request: Request, repair: Repair) -> None:
+        if not request.is_step:
             return
-        if opened.records:
-            # A nudged model that answers at last has changed course, and sends nothing further.
-            if nudge := self._open_nudge(exchange):
-                self._recovered(exchange, nudge)
-            self._close_holds(exchange, "The model has answered.", before=exchange.at + 1)
-            for command in steering.pending(opened.records):
-                if command.order is Order.NUDGE and not command.between_turns:
-                    unsent = Applied(exchange.at, exchange.position.step, sent=False)
-                    self._ledger.note(opened, f"applied:{command.id}", unsent)
-        self.census.note(opened.run.id, None)
-        self.set_state(exchange, State.ANSWERED)
+        key, mode = request.caller.name, Mode.of(repair.shadow)
+        self._metrics.repairs[key, repair.kind, mode].inc()
+        where = {"key": key, "run": request.opened.run.id, "step": repair.step, "kind": repair.kind}
+        done = "would repair (shadow)" if repair.shadow else "repair"
+        log_event("repair", done, where, repair.reason, mode=mode)
 
-    def close_hold(self, opened: OpenRun, hold: Hold, why: str) -> None:
-        closing = Decision(hold.id, time.time(), Outcome.CLOSED, message=why)
-        self._ledger.note(opened, f"decision:{hold.id}", closing)
-
-    def set_state(self, exchange: Exchange, state: State) -> None:
-        if exchange.position.opened.run.state is not state:
-            self._ledger.update(exchange.position.opened, state=state)
-
-    def _count_if_stuck(self, exchange: Exchange, nudge: Intervention | None) -> None:
-        found, stall = nudge or exchange.finding, None
-        if found and finds_stalls(found.watcher):
-            mode = Mode.of(found.shadow)
-            stall = Stall(exchange.at, (exchange.caller.name, found.watcher, mode))
-        self.census.note(exchange.position.opened.run.id, stall)
-
-    def _close_holds(
-        self, exchange: Exchange, why: str, *, before: int, only_waiting: bool = False
-    ) -> None:
-        opened = exchange.position.opened
-        for hold in steering.undecided(opened.records):
-            if hold.at < before and (hold.waits or not only_waiting):
-                self.close_hold(opened, hold, why)
-
-    def _open_nudge(self, exchange: Exchange) -> Intervention | None:
-        """This turn's latest nudge about a stall, unless the run has recovered or halted since."""
-        records = exchange.position.opened.records
-        latest = max(
-            (
-                one
-                for one in steering.each(records, Intervention)
-                if (one.action is Action.HALT and not one.shadow)
-                or (one.action is Action.NUDGE and finds_stalls(one.watcher))
-            ),
-            key=lambda one: (one.at, one.time),
-            default=None,
-        )
-        if (
-            not latest
-            or latest.action is Action.HALT
-            or latest.at <= exchange.supervisor.turn_began
-        ):
-            return None
-        return None if f"recovery:{latest.at}" in records else latest
-
-    def _recovered(self, exchange: Exchange, nudge: Intervention) -> None:
-        record = Recovery(nudge.at, time.time())
-        if self._ledger.note(exchange.position.opened, f"recovery:{nudge.at}", record):
-            mode = Mode.of(nudge.shadow)
-            self._metrics.recoveries[exchange.caller.name, nudge.watcher, mode].inc()
-            if not exchange.position.opened.run.stall_ended:
-                self._ledger.update(exchange.position.opened, stall_ended=True)
-                self._count_in_group(exchange, "ended")
-
-    def _count_in_group(self, exchange: Exchange, event: str) -> None:
-        if (group := exchange.position.opened.run.group) and exchange.is_step:
-            self._metrics.group_runs[exchange.caller.name, group, event].inc()
+    def _count_in_group(self, request: Request, event: str) -> None:
+        if (group := request.opened.run.group) and request.is_step:
+            self._metrics.group_runs[request.caller.name, group, event].inc()

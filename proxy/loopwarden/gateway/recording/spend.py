@@ -6,14 +6,19 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from loopwarden.dialects.bodies import Json
-from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.recording.prices import Prices
+from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import day_account
+from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.runs import previous_length
+from loopwarden.supervision.situation import Readings
 from loopwarden.telemetry.metrics import Metrics
-from loopwarden.trajectory.usage import BYTES_PER_TOKEN, Spend, Usage
+from loopwarden.trajectory.usage import BYTES_PER_TOKEN, NOTHING, Spend, Usage
 from loopwarden.watchers.context import CONTEXT
+
+_NOT_READ = Readings()
 
 
 class Accountant:
@@ -22,12 +27,31 @@ class Accountant:
         self._ledger = ledger
         self._metrics = metrics
 
-    def arrived(self, exchange: Exchange) -> None:
-        """Counts the calls that a request is the first to show, before a budget is checked."""
-        entries = exchange.history.entries
-        start = max(len(entries) - exchange.position.gained, previous_length(entries))
+    async def readings(self, request: Request, policy: Policy) -> Readings:
+        """Counts the calls that a request is the first to show, and reads what limits need."""
+        opened, entries = request.opened, request.history.entries
+        if not request.is_step:
+            return _NOT_READ
+        start = max(len(entries) - request.position.gained, previous_length(entries))
         if calls := sum(len(entry.attempts) for entry in entries[start:] if not entry.ours):
-            self._ledger.balances.add(exchange.position.opened, Spend(tool_calls=calls))
+            self._ledger.balances.add(opened, Spend(tool_calls=calls))
+        if not policy.needs_more_than_steps:
+            return _NOT_READ
+        account, day, context = day_account(opened.run.owner, time.time()), NOTHING, 0
+        if any(meter.startswith("day.") for meter in policy.metered):
+            day = await self._ledger.balances.of(account)
+        if CONTEXT in policy.watching:
+            growth = request.text_size - (0 if request.link else opened.run.size)
+            context = opened.run.context + growth // BYTES_PER_TOKEN
+        tariff = self.prices.of(request.model)
+        return Readings(
+            spend=opened.spend,
+            day=day,
+            date=account[:10],
+            is_priced=tariff is not None,
+            context=context,
+            window=tariff.window if tariff else None,
+        )
 
     def cost(self, model: str, usage: Usage) -> float | None:
         tariff = self.prices.of(model)
@@ -35,26 +59,25 @@ class Accountant:
 
     def used(
         self,
-        exchange: Exchange,
+        request: Request,
         answer: Answer,
         reported: Json,
         said: Callable[[], int],
-        *,
         is_whole: bool,
     ) -> None:
         """`said` gives the length of the reply's text, if an estimate is needed."""
-        key, opened, metrics = exchange.caller.name, exchange.position.opened, self._metrics
-        usage = exchange.dialect.usage(reported)
+        key, opened, metrics = request.caller.name, request.opened, self._metrics
+        usage = request.dialect.usage(reported)
         metrics.count_tokens(key, usage)
         known = usage.input + usage.output
         if not known:
-            kept = opened.run.context if exchange.link else 0
-            usage = Usage(kept + exchange.text_size // BYTES_PER_TOKEN)
+            kept = opened.run.context if request.link else 0
+            usage = Usage(kept + request.text_size // BYTES_PER_TOKEN)
         if not (known and is_whole):  # A broken stream may have reported its input alone.
             usage = replace(usage, output=max(usage.output, said() // BYTES_PER_TOKEN))
         if estimated := usage.input + usage.output - known:
             metrics.tokens[key, "estimated"].inc(estimated)
-        tariff = self.prices.of(exchange.model)
+        tariff = self.prices.of(request.model)
         usd = tariff.cost(usage) if tariff else 0.0
         if tariff:
             metrics.cost[key, "agent"].inc(usd)
@@ -72,8 +95,9 @@ class Accountant:
         )
         self._ledger.balances.add(opened, spend)
         # Only the context guard is worth a search of the body for images.
-        is_rough = exchange.raw and CONTEXT not in exchange.policy.watching
-        size = len(exchange.raw) if is_rough else exchange.text_size
+        policy = opened.supervisor.policy if opened.supervisor else request.caller.policy
+        is_rough = request.raw and CONTEXT not in policy.watching
+        size = len(request.raw) if is_rough else request.text_size
         self._ledger.update(opened, context=spend.tokens, size=size)
         if opened.run.group and opened.run.before_stall is not None:
             metrics.tokens_after_stall[key, opened.run.group].inc(spend.tokens)

@@ -1,7 +1,6 @@
 """Counts the runs that are stuck now, so that the counts of all replicas add up."""
 
 import asyncio
-import time
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -11,6 +10,9 @@ from cachetools import TTLCache
 
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
+from loopwarden.supervision.policy import Mode
+from loopwarden.supervision.runs import Run
+from loopwarden.supervision.verdict import Stall
 from loopwarden.telemetry.metrics import Metrics
 
 STUCK_FOR_S = 300.0
@@ -20,35 +22,36 @@ MOST_COUNTED = 1_000
 PATIENCE_S = 1.0
 
 
-class Stall(NamedTuple):
+class _Stuck(NamedTuple):
     at: int
+    updated: float
+    """The time of the request, which tells a resend from the request that it repeats."""
     labels: tuple[str, str, str]
     """The key, the watcher and the mode."""
 
 
-class Census:
+class StuckRuns:
     """Each run is counted by the replica that had its latest request."""
 
     def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
         self._ledger = ledger
         self._metrics = metrics
-        self._stuck: TTLCache[str, tuple[Stall, float]] = TTLCache(MOST_COUNTED, STUCK_FOR_S)
-        """With the time of the request, which tells a resend from the request that it repeats."""
+        self._stuck: TTLCache[str, _Stuck] = TTLCache(MOST_COUNTED, STUCK_FOR_S)
 
-    def note(self, run_id: str, stall: Stall | None) -> None:
+    def note(self, run: Run, at: int, stall: Stall | None) -> None:
         if stall:
-            opened = self._ledger.cache.get(run_id)
-            self._stuck[run_id] = stall, opened.run.updated if opened else time.time()
-        elif run_id in self._stuck:
-            del self._stuck[run_id]
+            labels = (run.key, stall.watcher, Mode.of(stall.shadow))
+            self._stuck[run.id] = _Stuck(at, run.updated, labels)
+        elif run.id in self._stuck:
+            del self._stuck[run.id]
 
-    async def take(self) -> None:
+    async def count(self) -> None:
         """Brings the gauge up to date. It is called for each scrape."""
         if self._ledger.store.shared:
             with suppress(StoreError, TimeoutError):
                 async with asyncio.timeout(PATIENCE_S):
                     await self._drop_those_that_moved_on()
-        counts = Counter(stall.labels for stall, _ in self._stuck.values())
+        counts = Counter(stuck.labels for stuck in self._stuck.values())
         for series in self._metrics.stuck_runs.values():
             series.set(0)
         for labels, count in counts.items():
@@ -56,8 +59,7 @@ class Census:
 
     async def _drop_those_that_moved_on(self) -> None:
         for run_id, noted in list(self._stuck.items()):
-            stall, asked = noted
             filed = await self._ledger.attempt(partial(self._ledger.store.get, run_id))
-            moved = filed and (filed.run.length, filed.run.updated) > (stall.at, asked)
+            moved = filed and (filed.run.length, filed.run.updated) > (noted.at, noted.updated)
             if moved and self._stuck.get(run_id) is noted:
                 del self._stuck[run_id]

@@ -1,20 +1,33 @@
 """Reads a model's reply whole, showing the client only as much as is safe in the meantime."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from aiohttp import web
 from multidict import CIMultiDict
 
-from loopwarden.dialects.bodies import Json, Unreadable, as_object, dump, parse, parse_exactly
-from loopwarden.dialects.errors import UpstreamUnreachable
+from loopwarden.dialects.base import Dialect
+from loopwarden.dialects.bodies import (
+    Changes,
+    Json,
+    Unreadable,
+    as_object,
+    as_text,
+    dump,
+    parse,
+    parse_exactly,
+)
+from loopwarden.dialects.errors import UpstreamRefused, UpstreamUnreachable
 from loopwarden.dialects.events import Event, EventParser
-from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.reply.relay import LARGEST_WHOLE_REPLY, chunks, read_whole
-from loopwarden.gateway.reply.writer import Outlet, with_usage
+from loopwarden.gateway.reply.writer import Writer
+from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.gateway.upstream.headers import end_to_end
+from loopwarden.supervision.hooking import arguments_in
+from loopwarden.trajectory.text import excerpt
 
+LONGEST_UPSTREAM_ERROR = 1_000
 MOST_EVENTS = 500_000
 """Of a stream that is read whole. An empty one takes fifty times its size in memory."""
 
@@ -51,21 +64,30 @@ class Proposal:
         return 200 <= self.status < 300
 
     @property
-    def usage(self) -> Json:
-        return as_object(self.reply.get("usage"))
-
-    @property
     def raw(self) -> bytes:
         return b"".join(one.raw for one in self.events) if self.whole is None else self.whole
 
+    def rewritten(self, dialect: Dialect, changes: Changes, shown: int) -> "Proposal | None":
+        """The reply with other arguments in its calls, after the first `shown` events."""
+        if self.whole is None:
+            events = self.events[:shown] + dialect.rewritten_events(self.events[shown:], changes)
+            changed = replace(self, events=events, reply=dialect.assemble(events))
+        else:
+            reply = dialect.rewritten(parse_exactly(self.whole), changes)
+            changed = replace(self, whole=dump(reply), reply=reply)
+        # Reading it back catches every kind of call, and of stream, that cannot take arguments.
+        calls = [call for said in dialect.replies(changed.reply) for call in said.calls]
+        made = {call.id: arguments_in(call.arguments) for call in calls}
+        return changed if all(made.get(name) == changes[name] for name in changes) else None
 
-def restored(exchange: Exchange, raw: bytes) -> Proposal | None:
+
+def restored(request: Request, raw: bytes) -> Proposal | None:
     """A proposal from its `raw`, of which nothing has been shown.
 
     None if it is not in the form that this try of the request asks for.
     """
     is_whole = raw.lstrip().startswith(b"{")
-    if not raw or is_whole == exchange.streamed:
+    if not raw or is_whole == request.streamed:
         return None
     if is_whole:
         return Proposal(
@@ -74,14 +96,14 @@ def restored(exchange: Exchange, raw: bytes) -> Proposal | None:
     parser = EventParser()
     events = parser.feed(raw) + parser.finish()
     headers = CIMultiDict({"Content-Type": "text/event-stream"})
-    return Proposal(headers, events=events, reply=exchange.dialect.assemble(events))
+    return Proposal(headers, events=events, reply=request.dialect.assemble(events))
 
 
 async def receive(
-    exchange: Exchange, proposal: Proposal, answer: Answer, outlet: Outlet, hold_back: HoldBack
+    request: Request, proposal: Proposal, answer: Answer, writer: Writer, hold_back: HoldBack
 ) -> None:
     """Raises `UpstreamUnreachable` if the reply breaks off, or is too large to hold."""
-    if not answer.streams(exchange.streamed):
+    if not answer.streams(request.streamed):
         proposal.whole = await read_whole(answer)
         try:
             proposal.reply = parse(proposal.whole)
@@ -89,36 +111,46 @@ async def receive(
             proposal.readable = False
         return
     if hold_back is not HoldBack.EVERYTHING:
-        await outlet.open(proposal.headers)
-        outlet.splicer.begin(exchange.spent)
+        await writer.open(proposal.headers)
+        writer.splicer.begin(writer.hidden_usage)
     with answer.upstream.metrics.open_streams.track_inprogress():
         try:
-            await _receive_events(proposal, answer, outlet, hold_back)
+            await _receive_events(proposal, answer, writer, hold_back)
         except Unreadable as error:
             raise UpstreamUnreachable(f"The upstream's reply was dropped: {error}.") from None
-    proposal.reply = exchange.dialect.assemble(proposal.events)
+    proposal.reply = request.dialect.assemble(proposal.events)
 
 
-async def deliver(exchange: Exchange, proposal: Proposal, outlet: Outlet) -> web.StreamResponse:
+async def deliver(request: Request, proposal: Proposal, writer: Writer) -> web.StreamResponse:
     if proposal.whole is None:
-        await outlet.open(proposal.headers)
+        await writer.open(proposal.headers)
         if not proposal.shown:
-            outlet.splicer.begin(exchange.spent)
-        return await outlet.show(proposal.events[proposal.shown :])
-    if outlet.stream is not None:
-        return await outlet.fail(UpstreamUnreachable("The upstream did not stream its reply."))
+            writer.splicer.begin(writer.hidden_usage)
+        return await writer.show(proposal.events[proposal.shown :])
+    if writer.stream is not None:
+        return await writer.fail(UpstreamUnreachable("The upstream did not stream its reply."))
     body, headers = proposal.whole, proposal.headers
-    if exchange.spent and proposal.readable:
-        body = dump(with_usage(parse_exactly(body), exchange.spent))
+    if writer.hidden_usage and proposal.readable:
+        body = dump(request.dialect.with_usage(parse_exactly(body), writer.hidden_usage))
     headers.popall("content-length", None)
-    headers.update(exchange.headers())
+    headers.update(writer.ours.as_dict())
     return web.Response(body=body, status=proposal.status, headers=headers)
 
 
+async def deliver_error(request: Request, proposal: Proposal, writer: Writer) -> web.StreamResponse:
+    """Passes on an upstream's error as it came, or raises it if a stream is open."""
+    if writer.stream is None:
+        writer.hidden_usage = {}
+        return await deliver(request, proposal, writer)
+    message = as_text(as_object(proposal.reply.get("error")).get("message"))
+    quoted = excerpt(message, LONGEST_UPSTREAM_ERROR, request.caller.key)
+    raise UpstreamRefused(f"The upstream answered with status {proposal.status}. {quoted}")
+
+
 async def _receive_events(
-    proposal: Proposal, answer: Answer, outlet: Outlet, hold_back: HoldBack
+    proposal: Proposal, answer: Answer, writer: Writer, hold_back: HoldBack
 ) -> None:
-    parser, splicer, size = EventParser(), outlet.splicer, 0
+    parser, splicer, size = EventParser(), writer.splicer, 0
     holding, proposal.complete = hold_back is HoldBack.EVERYTHING, False
 
     def take(events: list[Event]) -> bytes:
@@ -144,9 +176,9 @@ async def _receive_events(
         if len(proposal.events) > MOST_EVENTS:
             raise Unreadable(f"it has more than {MOST_EVENTS:,} events")
         if passed := take(parser.feed(chunk)):
-            await outlet.write(passed)
-        elif holding and outlet.stream is not None and not proposal.complete:
-            await outlet.keep_alive()
+            await writer.write(passed)
+        elif holding and writer.stream is not None and not proposal.complete:
+            await writer.keep_alive()
     holding = True
     take(parser.finish())
     if not proposal.complete and not answer.is_framed:

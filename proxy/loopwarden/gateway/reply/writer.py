@@ -9,12 +9,15 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from loopwarden.dialects.base import Dialect, Saying
-from loopwarden.dialects.bodies import Json, as_object, dump
-from loopwarden.dialects.errors import ProxyError
+from loopwarden.dialects.bodies import Json, dump
+from loopwarden.dialects.errors import ProxyError, UpstreamUnreachable
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.splicing import add_usage
-from loopwarden.gateway.exchange import Exchange
 from loopwarden.gateway.reply.relay import break_off
+from loopwarden.gateway.request import Request
+from loopwarden.supervision.policy import Mode
+from loopwarden.supervision.verdict import Verdict
+from loopwarden.watchers.base import Action
 
 KEEP_ALIVE_S = 10.0
 SILENCE_S = 250.0
@@ -36,14 +39,40 @@ def error_reply(
     )
 
 
-class Outlet:
-    """Once its stream is open, the status is 200, and any end has to be told in events."""
+class OurHeaders:
+    """Tells the client its run, and the latest verdict on its request."""
 
-    def __init__(self, exchange: Exchange) -> None:
-        self._exchange = exchange
-        self.splicer = exchange.dialect.splicer(
-            exchange.dialect.synthesise(exchange.body, saying(""))
-        )
+    def __init__(self, request: Request, verdict: Verdict) -> None:
+        self._run = "" if request.caller.policy.mode is Mode.OFF else request.opened.run.id
+        self.action = verdict.action
+        self._finding = verdict.finding
+
+    def note(self, verdict: Verdict) -> Verdict:
+        if verdict.action is not Action.FORWARD:
+            self.action = verdict.action
+        self._finding = verdict.finding or self._finding
+        return verdict
+
+    def as_dict(self) -> dict[str, str]:
+        if not self._run:
+            return {}
+        headers = {"x-loopwarden-run": self._run, "x-loopwarden-action": self.action.value}
+        if finding := self._finding:
+            headers["x-loopwarden-watcher"] = finding.watcher
+            if finding.shadow:
+                headers["x-loopwarden-shadow"] = finding.action.value
+        return headers
+
+
+class Writer:
+    """Writes to the client. Once a stream is open, the status is 200, and any end is an event."""
+
+    def __init__(self, request: Request, ours: OurHeaders) -> None:
+        self._request = request
+        self.ours = ours
+        self.hidden_usage: Json = {}
+        """The usage of the replies that the client has not been given."""
+        self.splicer = request.dialect.splicer(request.dialect.synthesise(request.body, saying("")))
         self.stream: web.StreamResponse | None = None
         self._padded: web.StreamResponse | None = None
         self._wrote = time.monotonic()
@@ -53,15 +82,18 @@ class Outlet:
         """Whether the client has had a byte."""
         return self.stream is not None or self._padded is not None
 
+    def add_hidden_usage(self, reply: Json) -> None:
+        self.hidden_usage = add_usage(self.hidden_usage, self._request.dialect.usage_in(reply))
+
     async def open(self, headers: CIMultiDict[str] | None = None) -> web.StreamResponse:
         if self._padded is not None:
             raise ConnectionError("a stream cannot follow the start of a JSON body")
         if self.stream is None:
             headers = headers or CIMultiDict({"Content-Type": "text/event-stream"})
             headers.popall("content-length", None)
-            headers.update(self._exchange.headers())
+            headers.update(self.ours.as_dict())
             self.stream = web.StreamResponse(headers=headers)
-            await self.stream.prepare(self._exchange.request)
+            await self.stream.prepare(self._request.http)
             self._wrote = time.monotonic()
         return self.stream
 
@@ -85,9 +117,9 @@ class Outlet:
         if time.monotonic() - self._wrote < patience:
             return
         if self._padded is None:
-            headers = {"Content-Type": "application/json", **self._exchange.headers()}
+            headers = {"Content-Type": "application/json", **self.ours.as_dict()}
             self._padded = web.StreamResponse(headers=headers)
-            await self._padded.prepare(self._exchange.request)
+            await self._padded.prepare(self._request.http)
         await self._padded.write(b" ")
         self._wrote = time.monotonic()
 
@@ -100,24 +132,28 @@ class Outlet:
             with suppress(ConnectionError):
                 await self._padded.write(body)
         else:
-            break_off(self._exchange.request)
+            break_off(self._request.http)
         return self._padded
 
     async def say(self, reply: Json) -> web.StreamResponse:
         """Ends with a reply of our own, whose usage covers every attempt before it."""
-        exchange = self._exchange
-        if exchange.streamed:
-            self.splicer.begin(exchange.spent)
-            return await self.show(exchange.dialect.stream(exchange.body, reply))
-        body = dump(with_usage(reply, exchange.spent))
-        return web.Response(body=body, content_type="application/json", headers=exchange.headers())
+        request = self._request
+        if request.streamed:
+            self.splicer.begin(self.hidden_usage)
+            return await self.show(request.dialect.stream(request.body, reply))
+        body = dump(request.dialect.with_usage(reply, self.hidden_usage))
+        return web.Response(body=body, content_type="application/json", headers=self.ours.as_dict())
+
+    async def fail_or_break_off(self, error: Exception) -> web.StreamResponse:
+        """A stream that broke upstream breaks here too, so that it never looks complete."""
+        is_broken_stream = self.stream is not None and isinstance(error, UpstreamUnreachable)
+        if isinstance(error, ProxyError) and not is_broken_stream:
+            return await self.fail(error)
+        break_off(self._request.http)
+        return web.Response() if self.stream is None else self.stream
 
     async def fail(self, error: ProxyError) -> web.StreamResponse:
-        dialect = self._exchange.dialect
+        dialect = self._request.dialect
         if self.stream is None:
-            return error_reply(dialect, error, self._exchange.headers())
+            return error_reply(dialect, error, self.ours.as_dict())
         return await self.write(self.splicer.error(dialect.error(error)))
-
-
-def with_usage(reply: Json, spent: Json) -> Json:
-    return {**reply, "usage": add_usage(as_object(reply.get("usage")), spent)} if spent else reply

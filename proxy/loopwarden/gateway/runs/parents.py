@@ -4,12 +4,13 @@ from contextlib import suppress
 
 from multidict import CIMultiDictProxy
 
-from loopwarden.gateway.exchange import Exchange
+from loopwarden.gateway.request import Request
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.ledger.tracking import named_id
+from loopwarden.supervision import slots
 from loopwarden.supervision.records import Child, Link
 from loopwarden.supervision.runs import Probe
 
@@ -20,28 +21,28 @@ _IDS = (("thread-id", "x-codex-parent-thread-id"), ("x-session-id", "x-parent-se
 _CLAUDE = "x-claude-code-"
 
 
-class Lineage:
+class Parents:
     def __init__(self, ledger: Ledger, chains: Chains) -> None:
         self._ledger = ledger
         self._chains = chains
 
-    async def trace(self, exchange: Exchange) -> None:
-        opened, headers = exchange.position.opened, exchange.request.headers
-        if opened.traced or not exchange.is_step:
+    async def trace(self, request: Request) -> None:
+        opened, headers = request.opened, request.http.headers
+        if opened.traced or not request.is_step:
             return
         own, parent = _client_ids(headers)
         if not opened.run.depth and (parent or headers.get(PARENT)):
             with suppress(StoreError):
-                self._adopt(opened, await self._parent(exchange, parent))
+                self._adopt(opened, await self._parent(request, parent))
         # A side request, such as one for a title, has the agent's id but no tools and no steps.
-        is_agent = exchange.history.steps > 0 or bool(exchange.body.get("tools"))
+        is_agent = request.history.steps > 0 or bool(request.body.get("tools"))
         if own and is_agent:
-            await self._chains.put(exchange.caller.owner, {own: Link(opened.run.id)}, opened)
+            await self._chains.put(request.caller.owner, {own: Link(opened.run.id)}, opened)
         opened.traced = not own or (is_agent and opened.accepted)
 
-    async def _parent(self, exchange: Exchange, alias: str) -> OpenRun | None:
-        owner = exchange.caller.owner
-        if given := exchange.request.headers.get(PARENT):
+    async def _parent(self, request: Request, alias: str) -> OpenRun | None:
+        owner = request.caller.owner
+        if given := request.http.headers.get(PARENT):
             ids = [given, named_id(owner, given)] if given.isprintable() else []
         else:
             link = await self._chains.get(owner, alias)
@@ -57,7 +58,7 @@ class Lineage:
             self._ledger.update(child, depth=1)
         elif parent is not child:
             self._ledger.update(child, parent=parent.run.id, depth=parent.run.depth + 1)
-            self._ledger.note(parent, f"child:{child.run.id}", Child(child.run.id))
+            self._ledger.note(parent, slots.child(child.run.id), Child(child.run.id))
 
 
 def _client_ids(headers: CIMultiDictProxy[str]) -> tuple[str, str]:

@@ -2,13 +2,11 @@
 
 from contextlib import suppress
 
-from aiohttp import web
 from msgspec.structs import replace
 
 from loopwarden.dialects import compaction
 from loopwarden.dialects.bodies import Json, Unreadable
-from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.request import Request
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.summaries import phrases_of, sketch
@@ -25,40 +23,30 @@ class Summaries:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    def tap(self, exchange: Exchange) -> "Tap | None":
+    def tap(self, request: Request) -> "Tap | None":
         """What listens to a relayed reply, if that could be a summary."""
-        return Tap(self, exchange) if _may_summarise(exchange) else None
+        return Tap(self, request) if _may_summarise(request) else None
 
-    async def relay_compaction(self, exchange: Exchange) -> web.StreamResponse:
-        """Passes on a request that asks the provider for nothing but a compaction."""
-        tap = Tap(self, exchange)
-        with await exchange.caller.upstream.send(exchange.request, exchange.prepared) as answer:
-            if answer.ok and not answer.is_stream:
-                whole = await read_whole(answer)
-                await tap.read(whole)
-                return whole_reply(answer, whole, {})
-            return await relay(exchange.request, answer, {}, tap=tap.add if answer.ok else None)
-
-    async def consider(self, exchange: Exchange, reply: Json) -> None:
+    async def consider(self, request: Request, reply: Json) -> None:
         """Takes a reply that has been read whole, or that we have made."""
-        if _may_summarise(exchange):
-            await self.note(exchange, reply, exchange.raw)
+        if _may_summarise(request):
+            await self.note(request, reply, request.raw)
 
-    async def note(self, exchange: Exchange, reply: Json, request: bytes) -> None:
+    async def note(self, request: Request, reply: Json, sent: bytes) -> None:
         """Sketches a reply that is about to end. The quotation may reach another replica."""
         with suppress(Unreadable):
-            self._sketch(exchange, reply, request)
-        await self._ledger.flush_for_replicas(exchange.position.opened)
+            self._sketch(request, reply, sent)
+        await self._ledger.flush_for_replicas(request.opened)
 
-    def _sketch(self, exchange: Exchange, reply: Json, request: bytes) -> None:
-        dialect, opened = exchange.dialect, exchange.position.opened
+    def _sketch(self, request: Request, reply: Json, sent: bytes) -> None:
+        dialect, opened = request.dialect, request.opened
         text = compaction.compaction_in(dialect, reply)
-        was_prompted = not text and _ends_in_prompt(exchange)
+        was_prompted = not text and _ends_in_prompt(request)
         if was_prompted:
             text = next((said.text for said in dialect.replies(reply) if not said.calls), "")
-        if not text or opened.run.length != exchange.at:
+        if not text or opened.run.length != request.at:
             return
-        given = phrases_of(compaction.quotable(dialect, request, first_reply=True))
+        given = phrases_of(compaction.quotable(dialect, sent, first_reply=True))
         if summary := sketch(text, given, opened.run.quoted):
             run = replace(opened.run, summary=summary, summary_was_prompted=was_prompted)
             self._ledger.cache.put(opened, run)
@@ -68,11 +56,11 @@ class Summaries:
 class Tap:
     """Keeps a reply's bytes, and decodes them only if they make no call or hold a compaction."""
 
-    def __init__(self, summaries: Summaries, exchange: Exchange) -> None:
+    def __init__(self, summaries: Summaries, request: Request) -> None:
         self._summaries = summaries
-        self._exchange = exchange
-        self._is_prompted = _ends_in_prompt(exchange)
-        self._request = exchange.raw
+        self._request = request
+        self._is_prompted = _ends_in_prompt(request)
+        self._sent = request.raw
         self._reply = bytearray()
         self._readings = 0
 
@@ -81,7 +69,7 @@ class Tap:
         if len(self._reply) > LARGEST_REPLY:
             return
         self._reply += chunk
-        endings = self._exchange.dialect.stream_endings
+        endings = self._request.dialect.stream_endings
         seems_over = any(one in self._reply[1 - len(one) - len(chunk) :] for one in endings)
         if seems_over and self._readings < MOST_READINGS:
             self._readings += 1
@@ -94,22 +82,22 @@ class Tap:
 
     async def read(self, raw: bytes) -> None:
         """Takes a whole reply."""
-        dialect = self._exchange.dialect
+        dialect = self._request.dialect
         if compaction.MARKER in raw or (self._is_prompted and dialect.call_marker not in raw):
             with suppress(Unreadable):
                 reply = compaction.reply_in(dialect, raw)
-                await self._summaries.note(self._exchange, reply, self._request)
+                await self._summaries.note(self._request, reply, self._sent)
 
 
-def _may_summarise(exchange: Exchange) -> bool:
-    if exchange.caller.policy.mode is Mode.OFF:
+def _may_summarise(request: Request) -> bool:
+    if request.caller.policy.mode is Mode.OFF:
         return False
-    return compaction.may_compact(exchange.body) or _ends_in_prompt(exchange)
+    return compaction.may_compact(request.body) or _ends_in_prompt(request)
 
 
-def _ends_in_prompt(exchange: Exchange) -> bool:
+def _ends_in_prompt(request: Request) -> bool:
     """Whether the client may be asking for a summary of its agent's work."""
-    entries = exchange.history.entries
+    entries = request.history.entries
     if entries[-1].author in (None, Author.TOOL):
         return False
     return any(entry.attempts for entry in entries)

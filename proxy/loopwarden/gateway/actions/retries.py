@@ -6,30 +6,32 @@ import time
 from itertools import count
 
 from loopwarden.dialects.errors import UpstreamUnreachable
-from loopwarden.gateway.exchange import Exchange
-from loopwarden.gateway.repairs import Repairs
+from loopwarden.gateway.recording.journal import Journal
+from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.supervision.records import RepairKind
-from loopwarden.supervision.repairs import asked_wait, is_transient
+from loopwarden.supervision.repairs import RepairSettings, asked_wait, is_transient
 
 
-async def send_patiently(exchange: Exchange, body: bytes, repairs: Repairs) -> Answer:
-    """Only for a client that has had no byte. The last error reaches it as it came."""
+async def send_patiently(
+    journal: Journal, request: Request, settings: RepairSettings, body: bytes
+) -> Answer:
+    """Sends until an answer is worth passing on. The last error reaches it as it came."""
     tries, first_error = count(), 0.0
 
     def wait_after(problem: str, asked: float = 0) -> float | None:
         nonlocal first_error
         retried, now = next(tries), time.monotonic()
         first_error = first_error if retried else now
-        wait = exchange.policy.repairing.wait(retried, now - first_error, asked, random.random())
+        wait = settings.wait(retried, now - first_error, asked, random.random())
         if wait is not None:
             reason = f"{problem} Retry {retried + 1} waits {wait:.2f} s."
-            repairs.record(exchange, RepairKind.RETRY, reason, f"{exchange.at}:{retried}")
-        return wait if exchange.enforced else None
+            journal.repaired(request, RepairKind.RETRY, reason, f"{request.at}:{retried}")
+        return wait if request.enforced else None
 
     while True:
         try:
-            answer = await exchange.caller.upstream.send(exchange.request, body)
+            answer = await request.caller.upstream.send(request.http, body)
         except UpstreamUnreachable as error:
             if (wait := wait_after(str(error))) is None:
                 raise

@@ -1,0 +1,98 @@
+"""Asks the model, and accounts for what that costs."""
+
+from aiohttp import web
+
+from loopwarden.dialects.metering import Edges, length_of, said_length
+from loopwarden.gateway.actions.retries import send_patiently
+from loopwarden.gateway.recording.recorder import Recorder
+from loopwarden.gateway.recording.summaries import Tap
+from loopwarden.gateway.reply.buffered import HoldBack, Proposal, receive
+from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.reply.writer import OurHeaders, Writer
+from loopwarden.gateway.request import Request
+from loopwarden.gateway.upstream.client import Answer
+from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.situation import Situation
+
+
+class Model:
+    def __init__(self, record: Recorder) -> None:
+        self.record = record
+
+    async def send(
+        self, request: Request, policy: Policy, body: bytes, has_begun: bool = False
+    ) -> Answer:
+        """Sends a body upstream. `has_begun` says that the client has had a byte of its reply."""
+        if policy.repairing.retries and not has_begun:
+            answer = await send_patiently(self.record.journal, request, policy.repairing, body)
+        else:
+            answer = await request.caller.upstream.send(request.http, body)
+        if answer.ok:
+            try:
+                await self.record.journal.accepted(request)
+            except BaseException:
+                answer.response.close()
+                raise
+        return answer
+
+    async def relay(
+        self,
+        request: Request,
+        situation: Situation,
+        answer: Answer,
+        ours: OurHeaders,
+        tap: Tap | None,
+    ) -> web.StreamResponse:
+        """Passes the reply on as bytes, without decoding it."""
+        dialect, streams = request.dialect, answer.streams(request.streamed)
+        edges = Edges(dialect.call_marker)
+        try:
+            if streams:
+                endings = dialect.stream_endings if answer.is_stream else ()
+                listen = tap.add if tap else None
+                response = await relay(request.http, answer, ours.as_dict(), edges, endings, listen)
+                if tap:
+                    await tap.finish()
+                return response
+            whole = await read_whole(answer)
+            edges.add(whole)
+            if tap:
+                await tap.read(whole)
+            return whole_reply(answer, whole, ours.as_dict())
+        finally:
+            # A client may hang up as soon as it has the last event, which cancels this task.
+            if answer.ok:
+                is_whole = edges.ends_with(dialect.stream_endings) if streams else edges.size > 0
+                self.record.spend.used(
+                    request, answer, edges.usage(), lambda: said_length(edges, streams), is_whole
+                )
+                if is_whole and not edges.called:
+                    self.record.journal.answered(request, situation)
+
+    async def ask(
+        self, request: Request, policy: Policy, writer: Writer, body: bytes, hold_back: HoldBack
+    ) -> Proposal:
+        """Reads the reply whole, and shows the client only what comes before `hold_back`."""
+        dialect = request.dialect
+        with await self.send(request, policy, body, writer.has_begun) as answer:
+            proposal = Proposal.of(answer)
+            try:
+                await receive(request, proposal, answer, writer, hold_back)
+            finally:
+                if answer.ok:
+                    reply = proposal.reply or dialect.assemble(proposal.events)
+                    usage = dialect.usage_in(reply)
+                    self.record.spend.used(
+                        request, answer, usage, lambda: length_of(dialect, reply), proposal.complete
+                    )
+        return proposal
+
+    async def compact(self, request: Request, body: bytes) -> web.StreamResponse:
+        """Passes on a request that asks the provider for nothing but a compaction."""
+        tap = Tap(self.record.summaries, request)
+        with await request.caller.upstream.send(request.http, body) as answer:
+            if answer.ok and not answer.is_stream:
+                whole = await read_whole(answer)
+                await tap.read(whole)
+                return whole_reply(answer, whole, {})
+            return await relay(request.http, answer, {}, tap=tap.add if answer.ok else None)

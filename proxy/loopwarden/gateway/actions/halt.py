@@ -1,0 +1,84 @@
+"""Ends a run, in the form that its client understands."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from aiohttp import web
+
+from loopwarden.dialects.bodies import as_text, dump
+from loopwarden.dialects.errors import Halted, UpstreamUnreachable
+from loopwarden.gateway.actions.forward import Model
+from loopwarden.gateway.outgoing import outgoing_body
+from loopwarden.gateway.recording.recorder import Recorder
+from loopwarden.gateway.reply.buffered import HoldBack
+from loopwarden.gateway.reply.writer import Writer, saying
+from loopwarden.gateway.request import Request
+from loopwarden.supervision import halting, slots
+from loopwarden.supervision.halting import Form
+from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.records import WrapUp
+from loopwarden.supervision.situation import Situation
+from loopwarden.supervision.verdict import Finding
+from loopwarden.supervision.wording import NOT_RUN, render
+from loopwarden.trajectory.history import Place
+from loopwarden.trajectory.text import storable
+
+
+async def halt(
+    record: Recorder,
+    model: Model,
+    request: Request,
+    situation: Situation,
+    finding: Finding,
+    writer: Writer,
+) -> web.StreamResponse:
+    dialect = request.dialect
+    expects = dialect.expects(request.body)
+    form, text, wraps_up = halting.plan(situation, finding, expects)
+    if form is Form.ERROR:
+        await record.links.of_refusal(request)
+        return await writer.fail(Halted(text))
+    if wraps_up:
+        slot = slots.wrap_up(request.at)
+        if slot not in request.opened.records:  # A resend gets the same last words.
+            words = ""
+            with suppress(UpstreamUnreachable):
+                request, words = await _sum_up(model, request, situation.policy, finding, writer)
+            record.journal.keep_wrap_up(request, WrapUp(storable(words, request.caller.key)))
+        summary = slot.read(request.opened.records)
+        if summary and summary.text:
+            text += f"\n\n{summary.text}"
+    said = saying(halting.as_code(text) if form is Form.CODE else text)
+    if form is Form.FINISH_TOOL and (tool := halting.finish_tool(expects)):
+        said = saying(text, tool[0], {tool[1]: text})
+    reply = dialect.synthesise(request.body, said)
+    await record.links.of_halt(request, reply, writer.splicer.shown_id)
+    # A client that had asked for a summary will take the halt for one.
+    await record.summaries.consider(request, reply)
+    return await writer.say(reply)
+
+
+async def _sum_up(
+    model: Model, request: Request, policy: Policy, finding: Finding, writer: Writer
+) -> tuple[Request, str]:
+    """Asks for the model's last words. Also returns the request, as the provider now has it."""
+    dialect, body = request.dialect, outgoing_body(request)
+    items = list(dialect.items(body))
+    if not items:
+        return request, ""
+    question = render(policy.wording.wrap_up, finding.evidence, quote=False)
+    dialect.nudge(items, Place(0, len(items) - 1), question, request.placement)
+    body = dialect.without_calls({**body, dialect.history_field: items})
+    proposal = await model.ask(request, policy, writer, dump(body), HoldBack.EVERYTHING)
+    if not proposal.ok:
+        return request, ""
+    writer.add_hidden_usage(proposal.reply)
+    reply = next(iter(dialect.replies(proposal.reply)), None)
+    if reply is None:
+        return request, ""
+    parent = dialect.kept_as(body, as_text(proposal.reply.get("id")))
+    if parent and parent == dialect.parent(body):  # A conversation has taken the input in.
+        unanswered = [(call, NOT_RUN) for call in reply.calls]
+        results = dialect.results(unanswered, dialect.said(proposal.reply)[0])
+        request = replace(request, follow_up=dialect.chained(body, parent, results))
+    return request, reply.text.strip()

@@ -1,0 +1,180 @@
+"""Parks a request until a person decides, or its time is up."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from loopwarden.dialects.bodies import parse
+from loopwarden.dialects.errors import Overloaded
+from loopwarden.gateway.actions.forward import Model
+from loopwarden.gateway.actions.preview import fetch_preview
+from loopwarden.gateway.recording.journal import Journal
+from loopwarden.gateway.reply.buffered import Proposal, restored
+from loopwarden.gateway.reply.writer import Writer
+from loopwarden.gateway.request import Request
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import StoreError
+from loopwarden.supervision import calls, holds, slots, steering
+from loopwarden.supervision.holds import Decided
+from loopwarden.supervision.records import Decision, Hold, Outcome
+from loopwarden.supervision.runs import State, previous_length
+from loopwarden.supervision.situation import Situation
+from loopwarden.supervision.verdict import Finding, Verdict
+from loopwarden.telemetry.metrics import Metrics
+from loopwarden.trajectory.edits import anchor_of
+from loopwarden.trajectory.messages import Call, Output, Prompt, Reply
+from loopwarden.trajectory.transcript import LONGEST_SHOWN, shortened, shown_calls
+
+MOST_OPEN_HOLDS = 1_000
+"""Past this many waiting requests, a new hold times out at once."""
+
+LOOK_S = 0.05
+ASK_STORE_S = 0.5
+"""How often a waiting request looks for a decision that was made on another replica."""
+
+Errand = Callable[[], Awaitable[None]]
+
+
+class Holds:
+    def __init__(self, ledger: Ledger, journal: Journal, model: Model, metrics: Metrics) -> None:
+        self._ledger = ledger
+        self._journal = journal
+        self._model = model
+        self._metrics = metrics
+        self._waiting = 0
+        self.closing = False
+        """Set at shutdown. Holds stay open in the ledger, and their clients are told to resend."""
+
+    async def before_asking(
+        self, request: Request, situation: Situation, verdict: Verdict, writer: Writer
+    ) -> Decided:
+        """Waits before the model is asked. A person may edit results, or ask for a preview."""
+        hold, finding = verdict.hold, verdict.finding
+        assert hold and finding
+        if slots.hold(hold.id) not in request.opened.records and situation.may_quote:
+            hold = _with_results(request, hold)
+        preview = partial(fetch_preview, self._model, request, situation.policy, writer, hold)
+        decision = await self._wait(request, situation, hold, finding, writer, preview)
+        return Decided(hold, finding, decision)
+
+    async def before_calling(
+        self,
+        request: Request,
+        situation: Situation,
+        verdict: Verdict,
+        proposal: Proposal,
+        writer: Writer,
+    ) -> Decided:
+        """Waits for a reply's calls to be approved. The reply is kept, for a resend."""
+        assert verdict.hold and verdict.finding
+        hold = replace(verdict.hold, proposal=request.caller.redacted(proposal.raw))
+        decision = await self._wait(request, situation, hold, verdict.finding, writer)
+        return Decided(hold, verdict.finding, decision)
+
+    async def _wait(
+        self,
+        request: Request,
+        situation: Situation,
+        hold: Hold,
+        finding: Finding,
+        writer: Writer,
+        meanwhile: Errand | None = None,
+    ) -> Decision:
+        """A hold that nobody could see, for want of a store or a known key, times out at once."""
+        opened, timeout = request.opened, hold.timed_out(time.time())
+        if not opened.accepted or self._waiting >= MOST_OPEN_HOLDS:
+            return steering.decision_on(opened.records, hold) or timeout
+        try:
+            hold = await self._ledger.record(opened, slots.hold(hold.id), hold)
+        except StoreError:
+            return timeout
+        now = replace(situation, now=time.time())
+        self._journal.write(request, holds.on_opening(now, hold, finding), hold.id)
+        if decision := _final_decision(opened, hold):
+            return decision
+        self._journal.set_state(request, State.HELD)
+        self._waiting += 1
+        try:
+            with self._metrics.open_holds[request.caller.name].track_inprogress():
+                decision = await self._watch(request, hold, writer, meanwhile)
+        finally:
+            self._waiting -= 1
+        self._journal.set_state(request, State.RUNNING)
+        return decision
+
+    async def _watch(
+        self, request: Request, hold: Hold, writer: Writer, meanwhile: Errand | None
+    ) -> Decision:
+        opened, asked = request.opened, time.monotonic()
+        errand: asyncio.Future[None] | None = None
+        try:
+            while (decision := _final_decision(opened, hold)) is None:
+                if self.closing:
+                    raise Overloaded("The proxy is restarting. Send the request again to rejoin.")
+                if time.time() >= hold.deadline:
+                    return await self._ledger.time_out(opened, hold)
+                await (writer.keep_alive() if request.streamed else writer.pad())
+                if errand and errand.done():
+                    errand.result()
+                    errand = None
+                if meanwhile and errand is None:
+                    errand = asyncio.ensure_future(meanwhile())
+                await asyncio.sleep(LOOK_S)
+                if time.monotonic() - asked >= ASK_STORE_S:
+                    asked = time.monotonic()
+                    with suppress(StoreError):
+                        await self._ledger.reread(opened)
+        finally:
+            if errand:
+                errand.cancel()
+        return decision
+
+
+def previewed(request: Request, situation: Situation, decided: Decided) -> Proposal | None:
+    """The reply that a person has seen in a preview, and let through."""
+    records = request.opened.records
+    seen = steering.preview_slot(records, decided.hold).read(records)
+    is_let_through = decided.decision.outcome not in (Outcome.STOP, Outcome.NUDGE)
+    if seen and is_let_through and not calls.vetoes_so_far(situation):
+        return restored(request, seen.raw)
+    return None
+
+
+def awaiting_approval(request: Request, situation: Situation) -> Proposal | None:
+    """The reply that an earlier try of this request has already put to a person."""
+    for hold in calls.approvals_of_this_try(situation):
+        if proposal := restored(request, hold.proposal):
+            proposal.hooked = True
+            return proposal
+    return None
+
+
+def _final_decision(opened: OpenRun, hold: Hold) -> Decision | None:
+    """Until the store has it, another replica's may yet turn out to be the first."""
+    is_unsaved = slots.decision(hold.id) in opened.unsaved
+    return None if is_unsaved else steering.decision_on(opened.records, hold)
+
+
+def _with_results(request: Request, hold: Hold) -> Hold:
+    """Adds the results that a person may edit, in the order in which an edit counts them."""
+    entries, dialect, key = request.history.entries, request.dialect, request.caller.key
+    latest = reversed(range(previous_length(entries), len(entries)))
+    index = next((index for index in latest if entries[index].attempts), -1)
+    entry, place = entries[index], request.history.places[index]
+    if not (place and entry.attempts):
+        return hold
+    items = dialect.items(parse(request.raw))
+    messages = list(dialect.read(items, max(place.first, 0), place.last + 1))
+    made = {call.id: call for one in messages if isinstance(one, Reply) for call in one.calls}
+    outputs = [one for one in messages if isinstance(one, Prompt if entry.author else Output)]
+    shown = []
+    for output, attempt in zip(outputs, entry.attempts, strict=False):
+        call = made.get(output.call_id) if isinstance(output, Output) else None
+        (card,) = shown_calls([call or Call("", attempt.tool, "")], key)
+        shown.append(replace(card, result=shortened(output.text, LONGEST_SHOWN, key)))
+    return replace(hold, shown=tuple(shown), anchor=anchor_of(entry, request.position.trimmed))

@@ -1,0 +1,76 @@
+"""One supervised request, once its run has been found."""
+
+from dataclasses import dataclass, replace
+
+from aiohttp import web
+
+from loopwarden.dialects.base import Dialect
+from loopwarden.dialects.bodies import Json, model_of
+from loopwarden.dialects.metering import text_size
+from loopwarden.gateway.inbound.auth import Caller
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.supervision.policy import Mode
+from loopwarden.supervision.records import Link
+from loopwarden.supervision.runs import Position
+from loopwarden.trajectory.edits import Anchor, Placement, anchor_of
+from loopwarden.trajectory.history import History, Reading
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request:
+    http: web.BaseRequest
+    caller: Caller
+    dialect: Dialect
+    raw: bytes
+    body: Json
+    """For its settings. Its history may have been dropped, to save memory."""
+    streamed: bool
+    history: History
+    reading: Reading
+    opened: OpenRun
+    position: Position
+    link: Link | None = None
+    """What the id that the request goes on from stands for."""
+    is_step: bool = True
+    """False if the history is only being counted or compacted."""
+    compacts: bool = False
+    """Whether it asks the provider for nothing but a compaction."""
+    follow_up: Json | None = None
+    """What goes upstream next, once the provider's own history has moved past the request."""
+    dropped_size: int = 0
+    """The `text_size` of a body that is no longer held."""
+
+    @property
+    def model(self) -> str:
+        return model_of(self.body)
+
+    @property
+    def at(self) -> int:
+        return self.position.at
+
+    @property
+    def enforced(self) -> bool:
+        return self.caller.policy.mode is Mode.ENFORCE
+
+    @property
+    def anchor(self) -> Anchor:
+        return anchor_of(self.history.entries[-1], self.position.trimmed)
+
+    @property
+    def placement(self) -> Placement:
+        return self.caller.upstream.settings.nudge_placement or self.dialect.placement
+
+    @property
+    def adds_to_conversation(self) -> bool:
+        """Whether the provider adds every try to one history, so that none can be taken back."""
+        parent = self.dialect.parent(self.body)
+        return bool(parent) and self.dialect.kept_as(self.body, "") == parent
+
+    @property
+    def text_size(self) -> int:
+        """The request's bytes, for an estimate of its tokens."""
+        return self.dropped_size or text_size(self.raw)
+
+    def without_body(self) -> "Request":
+        """A stream can last for minutes, and the request's bytes are most of what it would hold."""
+        return replace(self, raw=b"", body={"model": self.model}, dropped_size=self.text_size)

@@ -1,0 +1,121 @@
+"""Decides what is done with a request. `serve` and `replay` both call `decide`."""
+
+from collections.abc import Callable
+
+from loopwarden.supervision import budgets, commands, holds, progress, reviews, steering
+from loopwarden.supervision.holds import Decided, breakpoint_in
+from loopwarden.supervision.records import Outcome
+from loopwarden.supervision.runs import State
+from loopwarden.supervision.situation import Draft, Situation
+from loopwarden.supervision.verdict import Finding, Verdict, strongest
+from loopwarden.watchers.base import Action
+
+_HEALTHY = Verdict(state=State.RUNNING)
+
+
+def decide(situation: Situation, decided: Decided | None = None) -> Verdict:
+    """Returns what to do, and which records to write. It changes nothing.
+
+    If a claim is lost to another replica, or a halt has been put to the reviewer, ask again. If the
+    verdict was to wait at a hold, ask again with how that was `decided`.
+    """
+    if decided:
+        return _after_hold(Draft(situation), decided)
+    if _is_plainly_healthy(situation):
+        return _HEALTHY
+
+    draft = Draft(situation)
+    pending = steering.pending(draft.records) if situation.is_step else []
+    commands.carry_out(draft, pending)
+    findings = _findings(draft)
+    if halt := reviews.halt_to_confirm(draft, findings):
+        return Verdict(confirm=halt)
+    findings = _contained(draft, "reviews", reviews.heed, findings)
+
+    action, finding = _choose(draft, findings)
+    if action is not Action.HALT:
+        nudge = commands.deliver_nudges(draft, pending)
+        if nudge and action.strength < Action.NUDGE.strength:
+            action, finding = Action.NUDGE, nudge
+    if not situation.is_step:
+        return Verdict(finding=finding, writes=draft.writes, claims=draft.claims)
+
+    state, stall = progress.at_request(draft, action, finding)
+    hold = holds.before_asking(draft, action, finding)
+    if hold:
+        action, finding = Action.ASK, holds.finding_at(hold, action, finding)
+    return Verdict(
+        action=action,
+        finding=finding,
+        writes=draft.writes,
+        claims=draft.claims,
+        state=state,
+        stall=stall,
+        hold=hold,
+        review=reviews.due(draft, findings),
+    )
+
+
+def _is_plainly_healthy(situation: Situation) -> bool:
+    """Most requests are, and this spares them the rest."""
+    policy = situation.policy
+    return not (situation.records or situation.supervisor.finding or policy.needs_more_than_steps)
+
+
+def _findings(draft: Draft) -> list[Finding]:
+    """What the watchers, people's commands, breakpoints and limits have to say."""
+    situation = draft.situation
+    supervisor, breakpoints = situation.supervisor, situation.policy.breakpoints
+    found = [supervisor.stalls.finding, supervisor.limits.finding, commands.standing(draft)]
+    if breakpoints.is_set and not steering.is_resumed_at(draft.records, situation.at):
+        found.append(breakpoint_in(situation.latest, breakpoints))
+    findings = [finding for finding in found if finding]
+    return _contained(draft, "limits", budgets.check, findings)
+
+
+def _contained(
+    draft: Draft,
+    name: str,
+    advise: Callable[[Draft, list[Finding]], list[Finding]],
+    findings: list[Finding],
+) -> list[Finding]:
+    """Advice fails open: if `advise` crashes, that is counted and changes no finding."""
+    situation = draft.situation
+    try:
+        findings = advise(draft, findings) if situation.is_step else findings
+    except Exception as error:
+        situation.supervisor.on_crash(name, error)
+    return [situation.marked(finding) for finding in findings]
+
+
+def _choose(draft: Draft, findings: list[Finding]) -> tuple[Action, Finding | None]:
+    """The strongest finding that binds gives the action. One in shadow is only recorded."""
+    binding = [finding for finding in findings if not finding.shadow]
+    shadowed = strongest(*(finding for finding in findings if finding.shadow))
+    if shadowed:
+        draft.intervene(shadowed)
+    winner = strongest(*binding)
+    if winner is None:
+        return Action.FORWARD, shadowed
+
+    action = winner.action
+    # A nudge arises once, so it is not lost to another nudge, or to a hold that may go on.
+    if action is not Action.HALT:
+        for finding in binding:
+            if finding.action is Action.NUDGE and not draft.nudge_about(finding):
+                action = Action.FORWARD if finding is winner else action
+            elif finding is not winner and finding.action.strength <= Action.NUDGE.strength:
+                draft.intervene(finding)
+    holds.show_cards(draft, binding)
+    if action not in (Action.FORWARD, Action.ASK):  # A hold is recorded when it opens.
+        draft.intervene(winner)
+    return action, winner
+
+
+def _after_hold(draft: Draft, decided: Decided) -> Verdict:
+    hold, finding, decision = decided
+    if decision.outcome is Outcome.STOP:
+        return holds.stopped(draft, decided)
+    if decision.outcome is Outcome.NUDGE:
+        draft.nudge(decision.message or hold.nudge, hold.id)
+    return Verdict(action=Action.ASK, finding=finding, claims=draft.claims)
