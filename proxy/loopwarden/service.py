@@ -127,7 +127,9 @@ async def running(options: Options) -> AsyncIterator[Service]:
                 service.metrics, lambda: service.ready, service.gateway.journal.stuck_runs.count
             ),
         )
-        console.add_routes(OpinionRoutes(service.ledger, service.gateway.reviewer).routes())
+        opinions = OpinionRoutes(service.ledger, service.gateway.reviewer)
+        stack.push_async_callback(opinions.close)
+        console.add_routes(opinions.routes())
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
         service.webhooks.console_url = str(service.admin_url)
         service.url = await listen(

@@ -197,7 +197,9 @@ async def test_a_refused_call_never_runs_and_the_model_is_told(proxy, upstream, 
     await operator.decide(await operator.hold(), "refuse", "It is not ready.")
     assert await running == "Done."
     assert agent.calls == []
-    assert "A person has refused it. It is not ready." in upstream.seen[-1].texts[-1]
+    assert (
+        "A person refused this call of `publish`. It is not ready." in upstream.seen[-1].texts[-1]
+    )
 
 
 async def test_a_timeout_refuses_whatever_the_policy_says(proxy, upstream, new_agent):
@@ -207,7 +209,7 @@ async def test_a_timeout_refuses_whatever_the_policy_says(proxy, upstream, new_a
     agent = new_agent()
     assert await agent.run() == "Done."
     assert agent.calls == []
-    assert "Nobody approved it in time." in upstream.seen[-1].texts[-1]
+    assert "`publish`, and nobody answered in time." in upstream.seen[-1].texts[-1]
 
 
 @pytest.mark.parametrize("style", ["chat", "conversation"])

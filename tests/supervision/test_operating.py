@@ -67,7 +67,8 @@ def test_a_command_decides_nothing_where_no_request_waits(order, found):
 @pytest.mark.parametrize(
     ("waits", "outcome", "message", "command"),
     [
-        (False, Outcome.CONTINUE, "Fine.", None),
+        (False, Outcome.CONTINUE, "", None),
+        (False, Outcome.CONTINUE, "Fine.", (Order.NUDGE, "Fine.")),
         (False, Outcome.NUDGE, "Read the log.", (Order.NUDGE, "Read the log.")),
         (False, Outcome.NUDGE, "", (Order.NUDGE, "Try another way.")),
         (False, Outcome.STOP, "Enough.", (Order.STOP, "Enough.")),

@@ -76,7 +76,7 @@ def _add_command(order: Order, about: str) -> None:
     ) -> None:
         body = {"command": order, "message": message}
         answer = call_api(admin_url, "runs", run, "commands", body=body)
-        output.show(answer, as_json, [f"Recorded `{order}` for run {run}."])
+        output.show(answer, as_json, [f"Recorded `{order}` for run {run}.", answer["effect"]])
 
 
 for _order, _about in ORDERS.items():

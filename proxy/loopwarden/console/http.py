@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from loopwarden.config.access import CHALLENGE
 from loopwarden.config.problems import problems_of
-from loopwarden.ledger.controls import Conflict, Missing
+from loopwarden.ledger.controls import Conflict, Missing, Refused
 from loopwarden.ledger.store import StoreError
 from loopwarden.trajectory.text import excerpt
 
@@ -67,6 +67,8 @@ async def handle_errors(request: web.Request, handler: Handler) -> web.StreamRes
         response = await handler(request)
     except ApiError as error:
         return _error(error.status, str(error))
+    except Refused as error:
+        return _error(400, str(error))
     except Missing as error:
         return _error(404, str(error))
     except Conflict as error:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, dump, parse_exactly
 from loopwarden.dialects.mending import mend
@@ -16,7 +18,7 @@ Placed = tuple[Edit, Place]
 def apply_edits(dialect: Dialect, body: Json, edits: Sequence[Placed]) -> Json:
     """A copy of `body` with `edits`, which are in the order in which they were made."""
     items = list(dialect.items(body))
-    ordered = sorted(edits, key=_position)
+    ordered = sorted(_joined(edits), key=_position)
     for edit, place in ordered:
         if isinstance(edit, Rewrite):
             dialect.replace_result(items, place, edit.call, edit.text)
@@ -30,6 +32,22 @@ def apply_edits(dialect: Dialect, body: Json, edits: Sequence[Placed]) -> Json:
         elif isinstance(edit, Veto) and edit.exchange:
             items[place.last + 1 : place.last + 1] = unpack_items(edit.exchange)
     return {**body, dialect.history_field: [item for item in items if item is not None]}
+
+
+def _joined(edits: Sequence[Placed]) -> list[Placed]:
+    """Makes one nudge of all that people have said at an entry, so that it keeps its order."""
+    others: list[Placed] = []
+    said: dict[tuple[int, int], list[tuple[Nudge, Place]]] = {}
+    for edit, place in edits:
+        if isinstance(edit, Nudge) and edit.number:
+            said.setdefault((edit.anchor.step, edit.anchor.part), []).append((edit, place))
+        else:
+            others.append((edit, place))
+    for nudges in said.values():
+        nudges.sort(key=lambda pair: pair[0].number)
+        last, place = nudges[-1]
+        others.append((replace(last, text="\n\n".join(one.text for one, _ in nudges)), place))
+    return others
 
 
 def _mended(dialect: Dialect, items: Items, edits: list[Placed]) -> list[Placed]:

@@ -1,9 +1,9 @@
 """Records what a person does to a run, so that any replica's gateway obeys it."""
 
-import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from loopwarden.dialects.bodies import dump
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision import operating, slots, steering
+from loopwarden.supervision import operating, receipts, slots, steering
 from loopwarden.supervision.adjustments import adjusted, retuned
 from loopwarden.supervision.holds import run_of
 from loopwarden.supervision.policy import Policy
@@ -30,6 +30,7 @@ from loopwarden.supervision.records import (
 from loopwarden.supervision.runs import State
 from loopwarden.trajectory.edits import Rewrite
 from loopwarden.trajectory.text import storable
+from loopwarden.trajectory.transcript import CUT_LINE
 
 
 class Missing(Exception):
@@ -38,6 +39,10 @@ class Missing(Exception):
 
 class Conflict(Exception):
     """It is too late for that."""
+
+
+class Refused(Exception):
+    """It cannot be done as it was asked for."""
 
 
 class Controls:
@@ -79,52 +84,77 @@ class Controls:
         """Decides a hold, or raises `Conflict` if it is decided. `pause_again` allows one step."""
         opened, hold = await self.hold(hold_id)
         decision = Decision(hold.id, time.time(), outcome, by, storable(message, ""))
-        pause = None
-        is_open = steering.decision_on(opened.records, hold) is None
-        if pause_again and is_open and outcome is not Outcome.STOP:
+        follow_up = operating.command_after(decision, hold)
+        ahead: list[Command] = []
+        if steering.decision_on(opened.records, hold) is None:
             # Before the decision, or the run's next request might come first.
-            pause = await self._record_command(opened, Order.PAUSE, by, "")
+            if follow_up and hold.waits:
+                ahead.append(await self._append(opened, follow_up[0], by, follow_up[1]))
+            if pause_again and outcome is not Outcome.STOP:
+                ahead.append(await self._append(opened, Order.PAUSE, by))
         first = await self._ledger.decide(opened, hold, decision)
         self._update_state(opened)
         if first != decision:
-            if pause:
-                withdrawn = Applied(hold.at, hold.step, sent=False)
-                await self._ledger.record(opened, slots.applied(pause.id), withdrawn)
-            cause = first.message.rstrip(".") or "it timed out"
-            who = f"by {first.by}" if first.by else cause
-            raise Conflict(f"This hold is already decided: {first.outcome} ({who}).")
-        if follow_up := operating.command_after(decision, hold):
-            order, words = follow_up
-            await self._record_command(opened, order, by, words)
+            await self._withdraw(opened, ahead)
+            raise Conflict(receipts.too_late(hold, first))
+        if follow_up and not hold.waits:
+            await self._append(opened, follow_up[0], by, follow_up[1])
         return decision
 
-    async def command(self, run_id: str, order: Order, by: str, message: str = "") -> None:
-        """Decides the hold that a run waits at, or leaves the command for its next request."""
-        opened = await self.run(run_id)
+    async def command(self, run_id: str, order: Order, by: str, message: str = "") -> str:
+        """Decides the hold that a run waits at, or leaves the command for its next request.
+
+        Returns what it did, in words for the person.
+        """
+        opened, message = await self.run(run_id), storable(message, "")
+        receipt = partial(receipts.for_command, order, opened.run.state, has_words=bool(message))
         if decided := operating.hold_decided_by(order, opened.records):
             hold, outcome = decided
+            if order is Order.RESUME:
+                pending = steering.pending(opened.records)
+                await self._withdraw(opened, [one for one in pending if one.order is Order.PAUSE])
             with suppress(Conflict):
                 await self.decide(hold.id, outcome, by, message)
-                return
-        await self._record_command(opened, order, by, storable(message, ""))
+                return receipt(decided_a_hold=True)
+        if operating.has_just_decided(opened.run, opened.records, order, by, message):
+            return receipts.GIVEN_ALREADY
+        orders = [(order, message)]
+        if message and order in (Order.PAUSE, Order.RESUME):
+            orders = [(Order.NUDGE, message), (order, "")]
+        added = [await self._append_if_new(opened, one, by, words) for one, words in orders]
+        return receipt(decided_a_hold=False) if any(added) else receipts.GIVEN_ALREADY
 
     async def adjust(
-        self, run_id: str, layer: Mapping[str, Any], by: str, policy: Policy
+        self,
+        run_id: str,
+        layer: Mapping[str, Any],
+        by: str,
+        policy: Policy,
+        resets: tuple[tuple[str, ...], ...] = (),
     ) -> Policy:
         """Lays settings over `policy`, for this run alone. Raises pydantic's `ValidationError`."""
         opened = await self.run(run_id)
-        change = Adjustment(opened.run.length, time.time(), by, dump(layer))
-        earlier = steering.by_time(opened.records, Adjustment)
-        result = adjusted(policy, [*earlier, change])
-        change = replace(change, watchers=retuned(adjusted(policy, earlier), result))
-        await self._ledger.record(opened, slots.adjustment(secrets.token_hex(6)), change)
-        return result
+        while True:  # Another person may take the number first.
+            earlier = steering.by_time(opened.records, Adjustment)
+            at, number = opened.run.length, len(earlier) + 1
+            change = Adjustment(at, time.time(), by, dump(layer), resets=resets, number=number)
+            result = adjusted(policy, [*earlier, change])
+            change = replace(change, watchers=retuned(adjusted(policy, earlier), result))
+            if await self._ledger.record(opened, slots.adjustment(str(number)), change) == change:
+                return result
 
     async def edit_result(self, hold_id: str, call: int, text: str) -> None:
         """Replaces the `call`th result that the hold shows, on this and every later request."""
         opened, hold = await self._paused(hold_id)
         if not 0 <= call < len(hold.shown):
             raise Missing("This hold shows no such result.")
+        if CUT_LINE in text and (hold.shown[call].result or "").endswith(CUT_LINE):
+            if call not in hold.rests:
+                raise Refused(
+                    "This result is too long to edit in part. "
+                    "Remove the line about the rest, to replace all of it."
+                )
+            text = text.replace(CUT_LINE, hold.rests[call], 1)
         number = len(steering.rewrites(opened.records, hold))
         rewrite = Rewrite(hold.anchor, call, storable(text, ""))
         slot = slots.rewrite(hold.anchor, number)
@@ -145,8 +175,8 @@ class Controls:
 
     async def _paused(self, hold_id: str) -> tuple[OpenRun, Hold]:
         opened, hold = await self.hold(hold_id)
-        if steering.decision_on(opened.records, hold):
-            raise Conflict("This hold is already decided.")
+        if decision := steering.decision_on(opened.records, hold):
+            raise Conflict(receipts.too_late(hold, decision))
         if not hold.waits or hold.kind is HoldKind.TOOL:
             raise Conflict("The model has already been asked at this step.")
         return opened, hold
@@ -156,10 +186,30 @@ class Controls:
         if state is not opened.run.state:
             self._ledger.update(opened, state=state)
 
-    async def _record_command(
-        self, opened: OpenRun, order: Order, by: str, message: str
-    ) -> Command:
-        run, name = opened.run, secrets.token_hex(6)
-        between_turns = run.state in (State.ANSWERED, State.HALTED)
-        command = Command(name, run.length, time.time(), order, by, message, between_turns)
-        return await self._ledger.record(opened, slots.command(name), command)
+    async def _append(self, opened: OpenRun, order: Order, by: str, message: str = "") -> Command:
+        while not await self._store(opened, command := _next_command(opened, order, by, message)):
+            pass  # Another person has taken that number.
+        return command
+
+    async def _append_if_new(self, opened: OpenRun, order: Order, by: str, message: str) -> bool:
+        while True:
+            command = _next_command(opened, order, by, message)
+            if operating.is_given_already(command, opened.records):
+                return False
+            if await self._store(opened, command):
+                return True
+
+    async def _store(self, opened: OpenRun, command: Command) -> bool:
+        """Whether it is the first with its number, which orders the commands of all replicas."""
+        return await self._ledger.record(opened, slots.command(command.id), command) == command
+
+    async def _withdraw(self, opened: OpenRun, commands: Sequence[Command]) -> None:
+        for command in commands:
+            withdrawn = Applied(opened.run.length, opened.run.steps, sent=False)
+            await self._ledger.record(opened, slots.applied(command.id), withdrawn)
+
+
+def _next_command(opened: OpenRun, order: Order, by: str, message: str) -> Command:
+    run, number = opened.run, steering.last_number(opened.records) + 1
+    between_turns = run.state in (State.ANSWERED, State.HALTED)
+    return Command(str(number), run.length, time.time(), order, by, message, between_turns, number)

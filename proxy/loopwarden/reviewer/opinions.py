@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from weakref import WeakValueDictionary
 
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.controls import Conflict, Controls, Missing
@@ -20,6 +19,8 @@ from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
 
 MOST_POINTS = 10
 
+Ask = Callable[[ReviewerSettings, ReviewPrompt], Awaitable[Opinion]]
+
 
 def can_be_asked(policy: Policy) -> bool:
     """Whether a policy names a reviewer. One that is off as a watcher still answers people."""
@@ -28,18 +29,24 @@ def can_be_asked(policy: Policy) -> bool:
 
 
 class Opinions:
-    """Asks the reviewer for each opinion once, and keeps it.
+    """Asks the reviewer for each opinion once, and keeps it. With `again`, it asks anew.
 
-    Both methods may raise `Missing`, `Conflict`, `NoOpinion` and `StoreError`.
+    `why` and `review` may raise `Missing`, `Conflict`, `NoOpinion` and `StoreError`.
     """
 
     def __init__(self, ledger: Ledger, reviewer: Reviewer) -> None:
         self._ledger = ledger
         self._controls = Controls(ledger)
         self._reviewer = reviewer
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._fetching: dict[tuple[str, str], asyncio.Task[Opinion]] = {}
 
-    async def why(self, run_id: str, step: int, by: str) -> Opinion:
+    async def close(self) -> None:
+        tasks = list(self._fetching.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def why(self, run_id: str, step: int, by: str, *, again: bool = False) -> Opinion:
         opened = await self._controls.run(run_id)
         if not 1 <= step <= opened.run.steps:
             raise Missing(f"There is no such step. The run has {opened.run.steps}.")
@@ -51,9 +58,9 @@ class Opinions:
             text = words(said.explanation, prompt)
             return Opinion("why", step, time.time(), by, settings.model or "", text)
 
-        return await self._once(opened, slots.explanation(step), step, ask)
+        return await self._once(opened, slots.explanation(step), step, ask, again)
 
-    async def review(self, run_id: str, by: str) -> Opinion:
+    async def review(self, run_id: str, by: str, *, again: bool = False) -> Opinion:
         """Assesses a whole run. One that has gone on since its review can have another."""
         opened = await self._controls.run(run_id)
         run = opened.run
@@ -75,31 +82,37 @@ class Opinions:
                 lessons=tuple(words(one, prompt) for one in said.lessons[:MOST_POINTS]),
             )
 
-        return await self._once(opened, slots.appraisal(run.length, run.state), run.steps, ask)
+        slot = slots.appraisal(run.length, run.state)
+        return await self._once(opened, slot, run.steps, ask, again)
 
     async def _once(
-        self,
-        opened: OpenRun,
-        slot: Slot[Opinion],
-        step: int,
-        ask: Callable[[ReviewerSettings, ReviewPrompt], Awaitable[Opinion]],
+        self, opened: OpenRun, first: Slot[Opinion], step: int, ask: Ask, again: bool
     ) -> Opinion:
+        """The latest answer, unless it is empty. A question outlives the page that asked it."""
+        times, latest = 0, None
+        while kept := slots.asked_again(first, times).read(opened.records):
+            times, latest = times + 1, kept
+        if latest and latest.text.strip() and not again:
+            return latest
+        slot = slots.asked_again(first, times)
+        name = (opened.run.id, slot)
+        if name not in self._fetching:
+            self._fetching[name] = asyncio.create_task(self._fetch(opened, slot, step, ask))
+            self._fetching[name].add_done_callback(lambda _: self._fetching.pop(name))
+        return await asyncio.shield(self._fetching[name])
+
+    async def _fetch(self, opened: OpenRun, slot: Slot[Opinion], step: int, ask: Ask) -> Opinion:
         ledger, run = self._ledger, opened.run
-        async with self._locks.setdefault(f"{run.id} {slot}", asyncio.Lock()):
-            if kept := slot.read(opened.records):
-                return kept
-            policy = ledger.settings.policy_of(run.key)
-            settings = getattr(policy.watchers, REVIEWER)
-            if not can_be_asked(policy):
-                raise Conflict(
-                    "This run's policy names no `reviewer`, so there is no model to ask."
-                )
-            await ledger.flush()
-            texts = await stored_texts(ledger, opened)
-            if not texts:
-                raise Conflict("This run's transcript is not kept, so there is nothing to read.")
-            entries = await ledger.attempt(lambda: ledger.store.entries(run.id))
-            with self._reviewer.seat(opened, settings):
-                prompt = await gather(ledger, opened, entries, texts, step, settings.steps)
-                opinion = await ask(settings, prompt)
-            return await ledger.record(opened, slot, opinion)
+        policy = ledger.settings.policy_of(run.key)
+        settings = getattr(policy.watchers, REVIEWER)
+        if not can_be_asked(policy):
+            raise Conflict("This run's policy names no `reviewer`, so there is no model to ask.")
+        await ledger.flush()
+        texts = await stored_texts(ledger, opened)
+        if not texts:
+            raise Conflict("This run's transcript is not kept, so there is nothing to read.")
+        entries = await ledger.attempt(lambda: ledger.store.entries(run.id))
+        with self._reviewer.seat(opened, settings):
+            prompt = await gather(ledger, opened, entries, texts, step, settings.steps)
+            opinion = await ask(settings, prompt)
+        return await ledger.record(opened, slot, opinion)

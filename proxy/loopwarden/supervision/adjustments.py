@@ -18,11 +18,21 @@ def adjusted(policy: Policy, changes: Sequence[Adjustment]) -> Policy:
         layer = orjson.loads(change.layer)
         Policy.model_validate(layer)
         own = merged(own, spelt_out(layer))
+        for path in change.resets:
+            own = _without(own, path)
     base = policy.model_dump(mode="json")
     whole = dict(merged(base, own))
     if "ask" in (own.get("tools") or {}):
         whole["tools"] = {**whole["tools"], "ask": [*base["tools"]["ask"], *own["tools"]["ask"]]}
     return Policy.model_validate(whole)
+
+
+def _without(layer: Layer, path: Sequence[str]) -> Layer:
+    name, *deeper = path
+    rest = {other: value for other, value in layer.items() if other != name}
+    if deeper and isinstance(layer.get(name), Mapping):
+        rest[name] = _without(layer[name], deeper)
+    return rest
 
 
 def retuned(before: Policy, after: Policy) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import takewhile
 
 from loopwarden.supervision import slots, spending, steering
 from loopwarden.supervision.records import Grant, Intervention, Told
@@ -10,7 +11,7 @@ from loopwarden.supervision.situation import Draft
 from loopwarden.supervision.spending import Meters
 from loopwarden.supervision.verdict import Finding, finding_of
 from loopwarden.watchers.base import Action
-from loopwarden.watchers.budget import BUDGET, Budget, BudgetSettings
+from loopwarden.watchers.budget import BUDGET, Budget, BudgetSettings, Spent
 from loopwarden.watchers.context import CONTEXT, ContextSettings, fullness
 from loopwarden.watchers.evidence import Stated
 from loopwarden.watchers.sub_agents import SUB_AGENTS, SubAgentSettings, too_deep
@@ -40,7 +41,26 @@ def check(draft: Draft, findings: list[Finding]) -> list[Finding]:
         evidence = fullness(context, readings.context, readings.window)
         if evidence:
             found += _once(draft, finding_of(CONTEXT, context, evidence), CONTEXT)
-    return found
+    return [replace(one, is_repeat=True) if _is_repeat(draft, one) else one for one in found]
+
+
+def needs_a_grant(finding: Finding) -> bool:
+    """Whether it is a spent budget that a new instruction does not start again."""
+    return isinstance(finding.evidence, Spent) and finding.evidence.scope != "turn"
+
+
+def _is_repeat(draft: Draft, finding: Finding) -> bool:
+    """Whether this budget has halted the run already, and the model has not replied since."""
+    if finding.action is not Action.HALT or not needs_a_grant(finding):
+        return False
+    situation = draft.situation
+    unanswered = takewhile(lambda entry: entry.author or entry.ours, reversed(situation.entries))
+    last_reply = situation.at - len(list(unanswered))
+    return any(
+        one.action is Action.HALT and one.reason == finding.reason and one.at >= last_reply
+        for one in steering.each(draft.records, Intervention)
+        if not one.shadow
+    )
 
 
 def _metered(draft: Draft, settings: BudgetSettings, is_held: bool) -> list[Finding]:

@@ -11,13 +11,13 @@ from loopwarden.dialects.bodies import Changes, dump
 from loopwarden.dialects.errors import Unchecked
 from loopwarden.dialects.sizes import MOST_CALLS
 from loopwarden.supervision import holds, slots, steering
-from loopwarden.supervision.holds import Decided, NeedsApproval, hold_id
+from loopwarden.supervision.holds import Decided, NeedsApproval, NotApproved, hold_id
 from loopwarden.supervision.hooking import Amendment, put_to_hooks
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.records import Hold, HoldKind, Outcome, Repair, RepairKind
 from loopwarden.supervision.situation import Draft, Situation
 from loopwarden.supervision.supervisor import OnCrash
-from loopwarden.supervision.tool_rules import TOOLS, Denied
+from loopwarden.supervision.tool_rules import TOOLS
 from loopwarden.supervision.verdict import Finding, Refusal, Verdict
 from loopwarden.supervision.wording import NOT_RUN, render
 from loopwarden.trajectory.edits import Veto
@@ -184,7 +184,8 @@ def _record_rewrites(draft: Draft, amendments: list[Amendment]) -> None:
 def _approval_needed(situation: Situation, offer: Offer) -> Finding | None:
     for call in _calls(offer):
         if situation.policy.tools.asks_about(call):
-            evidence = NeedsApproval(offer.reading.read(call).tool)
+            released = tuple(offer.reading.read(one).tool for one in _calls(offer)[:MOST_CALLS])
+            evidence = NeedsApproval(offer.reading.read(call).tool, released)
             return Finding(TOOLS, Action.ASK, evidence, shadow=not situation.enforced)
     return None
 
@@ -203,8 +204,7 @@ def _after_hold(draft: Draft, offer: Offer, decided: Decided) -> Verdict:
     if decision.outcome is Outcome.CONTINUE:
         return Verdict(Action.ASK, finding)
     assert isinstance(finding.evidence, NeedsApproval)
-    why = "A person has refused it." if decision.by else "Nobody approved it in time."
-    denied = Denied(finding.evidence.tool, f"{why} {decision.message}".strip())
+    denied = NotApproved(finding.evidence, decision)
     choice = next(index for index, reply in enumerate(offer.choices) if reply.calls)
     refusals = [Finding(TOOLS, Action.VETO, denied)] * len(offer.choices[choice].calls)
     is_stop = decision.outcome is Outcome.STOP
@@ -217,11 +217,21 @@ def _veto(draft: Draft, objection: _Objection, halt: Verdict | None = None) -> V
     earlier, template = vetoes_so_far(situation), situation.policy.wording.veto
     finding = next(filter(None, findings))
     draft.intervene(finding, earlier)
-    if halt is None and earlier >= situation.policy.veto_retries:
+    # A person who refuses a call could have chosen to stop, so those refusals lead to no halt.
+    is_a_persons = isinstance(finding.evidence, NotApproved) and finding.evidence.decision.by
+    counted = max(0, earlier - _refusals_by_people(situation))
+    if halt is None and not is_a_persons and counted >= situation.policy.veto_retries:
         halt = holds.halted(draft, finding.watcher, Insisted(finding.evidence, earlier + 1))
     results = [render(template, one.evidence, quote=True) if one else NOT_RUN for one in findings]
     verdict = halt or Verdict(Action.VETO, finding, draft.writes)
     return replace(verdict, refusal=Refusal(earlier, choice, results))
+
+
+def _refusals_by_people(situation: Situation) -> int:
+    records = situation.records
+    asked = (one for one in steering.holds_at(records, situation.at) if one.kind is HoldKind.TOOL)
+    decisions = filter(None, (steering.decision_on(records, hold) for hold in asked))
+    return sum(bool(one.by) and one.outcome is not Outcome.CONTINUE for one in decisions)
 
 
 def _calls(offer: Offer) -> list[Call]:

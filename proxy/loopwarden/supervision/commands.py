@@ -2,7 +2,7 @@
 
 from loopwarden.supervision import slots, steering
 from loopwarden.supervision.holds import Paused
-from loopwarden.supervision.records import PERSON, Applied, Command, Order
+from loopwarden.supervision.records import PERSON, Applied, Command, Order, Stop
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.situation import Draft
 from loopwarden.supervision.verdict import Finding
@@ -15,9 +15,13 @@ _FIRST = 1 << 30  # What a person has said outranks any watcher.
 
 def carry_out(draft: Draft, pending: list[Command]) -> None:
     """Applies each pause, stop and resumption at this request."""
+    situation = draft.situation
     for command in pending:
+        if situation.supervisor.turn_began > command.at and ends_with_its_turn(command):
+            mark_applied(draft, command, sent=False)
+            continue
         # A resend goes back to the hold that it had, and would take a pause along unheeded.
-        is_held = bool(steering.holds_at(draft.records, draft.situation.at))
+        is_held = bool(steering.holds_at(draft.records, situation.at))
         if command.order is Order.NUDGE or (command.order is Order.PAUSE and is_held):
             continue
         mark_applied(draft, command)
@@ -25,7 +29,15 @@ def carry_out(draft: Draft, pending: list[Command]) -> None:
             words = f"The run was stopped by {command.by}"
             if command.message:
                 words += f": {command.message.rstrip('.')}"
-            draft.stop(PERSON, words, command.time)
+            stop = Stop(situation.at, command.time, PERSON, words, command.number)
+            draft.add(slots.stop(situation.at, f"by:{command.id}"), stop)
+
+
+def ends_with_its_turn(command: Command) -> bool:
+    """A nudge or a pause that is given between two turns is for the next. A stop never is."""
+    if command.order in (Order.NUDGE, Order.PAUSE):
+        return not command.between_turns
+    return command.order is Order.STOP
 
 
 def standing(draft: Draft) -> Finding | None:
@@ -44,13 +56,10 @@ def deliver_nudges(draft: Draft, pending: list[Command]) -> Finding | None:
     """Sends each nudge that is due. Returns a finding for the first."""
     situation, first = draft.situation, None
     for command in pending:
-        if command.order is not Order.NUDGE:
-            continue
-        if situation.supervisor.turn_began > command.at and not command.between_turns:
-            mark_applied(draft, command, sent=False)  # The model has answered first.
+        if command.order is not Order.NUDGE or steering.applied(draft.records, command):
             continue
         is_due = situation.at > command.at or situation.run.state is State.HALTED
-        if is_due and draft.nudge(command.message or LOOK_AGAIN, command.id):
+        if is_due and draft.pass_on(command.message or LOOK_AGAIN, command.id):
             mark_applied(draft, command)
             finding = Finding(PERSON, Action.NUDGE, Stated(f"Nudged by {command.by}"))
             draft.intervene(finding, command.id)

@@ -99,6 +99,9 @@ def _choose(draft: Draft, findings: list[Finding]) -> tuple[Action, Finding | No
         return Action.FORWARD, shadowed
 
     action = winner.action
+    if action is Action.ASK:
+        asking = [finding for finding in binding if finding.action is Action.ASK]
+        winner = holds.most_binding(asking, draft.situation.policy.holds)
     # A nudge arises once, so it is not lost to another nudge, or to a hold that may go on.
     if action is not Action.HALT:
         for finding in binding:
@@ -116,6 +119,6 @@ def _after_hold(draft: Draft, decided: Decided) -> Verdict:
     hold, finding, decision = decided
     if decision.outcome is Outcome.STOP:
         return holds.stopped(draft, decided)
-    if decision.outcome is Outcome.NUDGE:
-        draft.nudge(decision.message or hold.nudge, hold.id)
+    if decision.nudges:
+        draft.pass_on(decision.message or hold.nudge, hold.id)
     return Verdict(action=Action.ASK, finding=finding, claims=draft.claims)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from loopwarden.dialects.base import Expectation
 from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.supervision.budgets import needs_a_grant
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import render
@@ -41,7 +42,8 @@ def plan(situation: Situation, finding: Finding, expects: Expectation) -> Halt:
         is_recorded = isinstance(finding.evidence, Stated)
         again = is_recorded or _was_prompted_again(situation.entries[-since:])
     form = _form_for(expects, policy.halt.form, again)
-    text = render(policy.wording.halt, finding.evidence, quote=form is not Form.CODE)
+    template = policy.wording.halt_until_granted if needs_a_grant(finding) else policy.wording.halt
+    text = render(template, finding.evidence, quote=form is not Form.CODE)
     has_work = not since and situation.at > situation.supervisor.turn_began
     return Halt(form, text, form is Form.TEXT and has_work and policy.wraps_up(finding.watcher))
 

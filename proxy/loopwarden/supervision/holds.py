@@ -1,5 +1,6 @@
 """When a request waits for a person, and which cards it opens and closes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from loopwarden.supervision import slots, steering
-from loopwarden.supervision.hold_settings import BreakpointSettings
+from loopwarden.supervision.hold_settings import BreakpointSettings, HoldSettings
 from loopwarden.supervision.records import Decision, Hold, HoldKind, Outcome
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.situation import Draft, Situation
@@ -49,9 +50,36 @@ class Paused(Evidence):
 @dataclass(frozen=True, slots=True)
 class NeedsApproval(Evidence):
     tool: str
+    released: tuple[str, ...] = ()
+    """The tool of each call in the reply, since one decision covers them all."""
 
     def observation(self) -> str:
-        return f"This call of {named(self.tool)} needs a person's approval"
+        words = f"This call of {named(self.tool)} needs a person's approval"
+        if len(self.released) > 1:
+            words += f", which releases all {self.calls()}"
+        return words
+
+    def calls(self) -> str:
+        if len(self.released) < 2:
+            return f"this call of {named(self.tool)}"
+        counts = Counter(self.released).items()
+        tools = (named(tool) + (f" {times} times" if times > 1 else "") for tool, times in counts)
+        return f"{len(self.released)} calls of this reply ({', '.join(tools)})"
+
+
+@dataclass(frozen=True, slots=True)
+class NotApproved(Evidence):
+    asked: NeedsApproval
+    decision: Decision
+
+    def observation(self) -> str:
+        if self.decision.by:
+            return f"A person refused {self.asked.calls()}"
+        why = steering.why_unanswered(self.decision)
+        return f"Approval was needed for {self.asked.calls()}, and {why}"
+
+    def remedy(self) -> str:
+        return self.decision.message
 
 
 def breakpoint_in(latest: Sequence[Entry], settings: BreakpointSettings) -> Finding | None:
@@ -77,6 +105,17 @@ def kind_of(finding: Finding) -> HoldKind:
     return by_evidence.get(type(finding.evidence)) or by_watcher.get(
         finding.watcher, HoldKind.STALL
     )
+
+
+def most_binding(asking: Sequence[Finding], settings: HoldSettings) -> Finding:
+    """A step has one hold, so one that would go on at its timeout must not hide one that stops."""
+
+    def rank(finding: Finding) -> tuple[bool, int, bool]:
+        kind = kind_of(finding)
+        stops = settings.outcome(kind) is Outcome.STOP
+        return stops, finding.priority, kind is not HoldKind.CHECK_IN
+
+    return max(asking, key=rank)
 
 
 def hold_id(run_id: str, at: int, kind: HoldKind, occasion: str) -> str:
@@ -120,6 +159,7 @@ def hold_for(draft: Draft, finding: Finding, occasion: str = "0") -> Hold:
         turn_started=situation.run.turn_started,
         calls=finding.evidence.calls if isinstance(finding.evidence, LongTurn) else len(tools),
         last_tools=tuple(tools[-LAST_TOOLS:]),
+        after=steering.last_number(draft.records),
     )
 
 
@@ -173,7 +213,7 @@ def stopped(draft: Draft, decided: Decided) -> Verdict:
 def halted(draft: Draft, watcher: str, evidence: Evidence) -> Verdict:
     """A halt for a reason that the run's history will not show, so it is recorded."""
     finding = Finding(watcher, Action.HALT, evidence, since=draft.situation.at)
-    draft.stop(watcher, evidence.observation(), draft.situation.now)
+    draft.stop(watcher, evidence.observation())
     draft.intervene(finding)
     return Verdict(action=Action.HALT, finding=finding, writes=draft.writes, state=State.HALTED)
 

@@ -25,6 +25,8 @@ class Intervention(Struct, frozen=True, tag="intervention"):
     action: Action
     reason: str
     shadow: bool = False
+    is_repeat: bool = False
+    """People have been told of this very halt, and nothing has happened since."""
 
 
 class Recovery(Struct, frozen=True, tag="recovery"):
@@ -41,6 +43,8 @@ class Stop(Struct, frozen=True, tag="stop"):
     time: float
     watcher: str
     observation: str
+    after: int = 0
+    """The number of the latest command that had been given."""
 
 
 class WrapUp(Struct, frozen=True, tag="wrap_up"):
@@ -89,9 +93,13 @@ class Hold(Struct, frozen=True, tag="hold", omit_defaults=True):
     """The latest step's calls and results, or the calls that wait for approval."""
     proposal: bytes = b""
     """The reply whose calls wait for approval, as the upstream sent it."""
+    after: int = 0
+    """The number of the latest command that had been given."""
+    rests: dict[int, str] = {}
+    """What the card leaves out of each long result, by its index in `shown`."""
 
-    def timed_out(self, now: float) -> "Decision":
-        return Decision(self.id, now, self.on_timeout)
+    def timed_out(self, now: float, obstacle: str = "") -> "Decision":
+        return Decision(self.id, now, self.on_timeout, obstacle=obstacle)
 
 
 class Decision(Struct, frozen=True, tag="decision"):
@@ -101,6 +109,14 @@ class Decision(Struct, frozen=True, tag="decision"):
     by: str = ""
     """The name of a person's token. Empty for a timeout, or where the run has moved on."""
     message: str = ""
+    obstacle: str = ""
+    """Why nobody could be asked, if the hold timed out at once."""
+
+    @property
+    def nudges(self) -> bool:
+        """Whether the model is told something. Words that come with `continue` are a nudge too."""
+        has_words = self.outcome is Outcome.CONTINUE and bool(self.message)
+        return has_words or self.outcome is Outcome.NUDGE
 
 
 class PreviewAsked(Struct, frozen=True, tag="preview_asked"):
@@ -132,6 +148,8 @@ class Command(Struct, frozen=True, tag="command"):
     message: str = ""
     between_turns: bool = False
     """The model had already answered, so it is meant for the next turn."""
+    number: int = 0
+    """Its place among the run's commands, from 1. Older ledgers have 0, and go by `time`."""
 
 
 class Applied(Struct, frozen=True, tag="applied"):
@@ -148,6 +166,10 @@ class Adjustment(Struct, frozen=True, tag="adjustment"):
     by: str
     layer: bytes
     watchers: tuple[str, ...] = ()
+    resets: tuple[tuple[str, ...], ...] = ()
+    """The paths of the settings that go back to the policy's values."""
+    number: int = 0
+    """Its place among the run's adjustments, as for a command."""
 
 
 class Grant(Struct, frozen=True, tag="grant"):

@@ -85,7 +85,8 @@ def _objections(draft: Draft, settings: ReviewerSettings) -> list[Finding]:
     if finding is None or steering.is_resumed_at(draft.records, situation.at):
         return []
     if finding.action is Action.HALT and not situation.marked(finding).shadow:
-        stop = Stop(situation.at, situation.now, REVIEWER, finding.evidence.observation())
+        after = steering.last_number(draft.records)
+        stop = Stop(situation.at, situation.now, REVIEWER, finding.evidence.observation(), after)
         draft.add(slots.stop(situation.at, REVIEWER), stop)
     return [finding]
 

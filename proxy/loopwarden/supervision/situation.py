@@ -133,6 +133,7 @@ class Draft:
             action=finding.action,
             reason=finding.evidence.sentence(quote=situation.may_quote),
             shadow=finding.shadow,
+            is_repeat=finding.is_repeat,
         )
         self.add(slots.intervention(Mode.of(finding.shadow), finding.action, at, source), record)
 
@@ -145,16 +146,28 @@ class Draft:
         text = nudge_for(finding, self.situation.policy.wording, quote=in_result)
         return self.nudge(text, finding.watcher, placement)
 
-    def nudge(self, text: str, source: str, placement: Placement | None = None) -> bool:
+    def pass_on(self, words: str, source: str) -> bool:
+        """Nudges in a person's words, after any that people have already said at this entry."""
+        anchor = self.situation.anchor
+        said = [one for one in steering.each(self.records, Nudge) if one.anchor == anchor]
+        return self.nudge(words, source, number=len(said) + 1)
+
+    def nudge(
+        self, text: str, source: str, placement: Placement | None = None, number: int = 0
+    ) -> bool:
         """Nudges once for each source at an entry. One that could not be put back is not sent."""
         anchor, text = self.situation.anchor, signed(storable(text, self.situation.key))
         placement = placement or self.situation.placement
         if placement is Placement.DEVELOPER and SECOND_OPINION in text:  # As from a hold's card.
             placement = Placement.USER
-        return self.claim(slots.nudge(anchor, source), Nudge(anchor, text, placement)) is not None
+        nudge = Nudge(anchor, text, placement, number)
+        return self.claim(slots.nudge(anchor, source), nudge) is not None
 
-    def stop(self, watcher: str, observation: str, when: float) -> None:
-        """Records a halt that the run's history will not show."""
-        at = self.situation.at
-        occasion = when if watcher == PERSON else steering.last_resumed(self.records)
-        self.add(slots.stop(at, occasion), Stop(at, when, watcher, observation))
+    def stop(self, watcher: str, observation: str) -> None:
+        """Records a halt that the run's history will not show, once for each resumption."""
+        at, resumed = self.situation.at, steering.last_resumption(self.records)
+        stop = Stop(
+            at, self.situation.now, watcher, observation, steering.last_number(self.records)
+        )
+        occasion = (resumed.id if resumed.number else resumed.time) if resumed else 0.0
+        self.add(slots.stop(at, occasion), stop)

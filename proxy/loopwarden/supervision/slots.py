@@ -154,6 +154,10 @@ def review_told(review: Slot[Review]) -> Slot[Told]:
     return Slot(f"told:{review}")
 
 
+def asked_again(opinion: Slot[Opinion], times: int) -> Slot[Opinion]:
+    return Slot(f"{opinion}:again:{times}") if times else opinion
+
+
 def explanation(step: int) -> Slot[Opinion]:
     return Slot(f"opinion:why:{step}")
 

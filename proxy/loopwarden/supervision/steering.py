@@ -37,11 +37,17 @@ def each(records: Records, kind: type[R]) -> Iterator[R]:
 
 
 def _in_order(records: Iterable[R]) -> list[R]:
-    return sorted(records, key=lambda record: getattr(record, "time", 0))
+    return sorted(records, key=lambda one: (getattr(one, "number", 0), getattr(one, "time", 0)))
 
 
 def by_time(records: Records, kind: type[R]) -> list[R]:
+    """The oldest first. Commands and adjustments go by their numbers, whatever the clocks say."""
     return _in_order(each(records, kind))
+
+
+def last_number(records: Records) -> int:
+    """The number of the run's latest command."""
+    return max((command.number for command in each(records, Command)), default=0)
 
 
 def decision_on(records: Records, hold: Hold) -> Decision | None:
@@ -68,15 +74,27 @@ def carried_out(records: Records, order: Order) -> Iterator[tuple[Command, int]]
             yield command, done.at
 
 
-def last_resumed(records: Records) -> float:
-    return max((command.time for command, _ in carried_out(records, Order.RESUME)), default=0.0)
+def last_resumption(records: Records) -> Command | None:
+    resumed = _in_order(command for command, _ in carried_out(records, Order.RESUME))
+    return resumed[-1] if resumed else None
+
+
+def _is_lifted(resumption: Command | None, number: int, time: float) -> bool:
+    """Whether a resumption came later than something that followed the command `number`."""
+    if resumption is None:
+        return False
+    if resumption.number or number:
+        return resumption.number > number
+    return resumption.time >= time
 
 
 def standing_stop(records: Records, turn_began: int) -> Stop | None:
     """A stop holds until a person speaks in the conversation, or resumes the run."""
-    resumed = last_resumed(records)
-    stops = _in_order((*each(records, Stop), *_decided_stops(records)))
-    return next((stop for stop in stops if stop.at >= turn_began and stop.time > resumed), None)
+    resumption = last_resumption(records)
+    for stop in _in_order((*each(records, Stop), *_decided_stops(records))):
+        if stop.at >= turn_began and not _is_lifted(resumption, stop.after, stop.time):
+            return stop
+    return None
 
 
 def _decided_stops(records: Records) -> Iterator[Stop]:
@@ -85,13 +103,21 @@ def _decided_stops(records: Records) -> Iterator[Stop]:
         decision = decision_on(records, hold)
         is_stop = decision and decision.outcome is Outcome.STOP
         if decision and is_stop and hold.waits and hold.kind is not HoldKind.TOOL:
-            yield Stop(hold.at, decision.time, hold.watcher, why_stopped(hold, decision))
+            yield Stop(
+                hold.at, decision.time, hold.watcher, why_stopped(hold, decision), hold.after
+            )
 
 
 def why_stopped(hold: Hold, decision: Decision) -> str:
-    ending = f"{decision.by} chose to stop" if decision.by else "nobody answered in time"
+    ending = f"{decision.by} chose to stop" if decision.by else why_unanswered(decision)
     words = f": {decision.message.rstrip('.')}" if decision.message else ""
     return f"{hold.observation}, and {ending}{words}"
+
+
+def why_unanswered(timeout: Decision) -> str:
+    if timeout.obstacle:
+        return f"nobody could be asked, because {timeout.obstacle}"
+    return "nobody answered in time"
 
 
 def holds_at(records: Records, at: int) -> list[Hold]:
@@ -101,9 +127,11 @@ def holds_at(records: Records, at: int) -> list[Hold]:
 
 def pause_since(records: Records, since: int) -> Command | None:
     """A pause lasts for its step, so that a framework's own prompt does not get around it."""
-    resumed = last_resumed(records)
-    pauses = carried_out(records, Order.PAUSE)
-    return next((one for one, where in pauses if where >= since and one.time > resumed), None)
+    resumption = last_resumption(records)
+    for pause, where in carried_out(records, Order.PAUSE):
+        if where >= since and not _is_lifted(resumption, pause.number, pause.time):
+            return pause
+    return None
 
 
 def is_resumed_at(records: Records, at: int) -> bool:

@@ -23,6 +23,8 @@ class Finding:
     """How many entries the run had when it arose."""
     shadow: bool = False
     """It is recorded, and not acted on."""
+    is_repeat: bool = False
+    """It is recorded, and nobody is told of it again."""
 
     @property
     def reason(self) -> str:

@@ -9,6 +9,8 @@ from loopwarden.watchers.evidence import Evidence
 from loopwarden.watchers.patterns import check_placeholders, fill
 
 NOT_RUN = signed("This call was not run, because another in the same reply was refused.")
+_TO_RESUME = "Send a new instruction to resume."
+_TO_GRANT = "An operator must grant more before it can go on."
 
 
 class Wording(Section, frozen=True):
@@ -25,8 +27,7 @@ class Wording(Section, frozen=True):
         description="The second nudge.",
     )
     halt: str = Field(
-        default="This run was stopped before its task was finished. {evidence} "
-        "Send a new instruction to resume.",
+        default="This run was stopped before its task was finished. {evidence} " + _TO_RESUME,
         description="The reply that ends a run.",
     )
     veto: str = Field(
@@ -44,6 +45,11 @@ class Wording(Section, frozen=True):
     @classmethod
     def _check(cls, template: str) -> str:
         return check_placeholders(template, "evidence", "advice")
+
+    @property
+    def halt_until_granted(self) -> str:
+        """The halt for a budget that a new instruction does not start again."""
+        return f"{self.halt.replace(_TO_RESUME, '').rstrip()} {_TO_GRANT}"
 
 
 def render(template: str, evidence: Evidence, *, quote: bool) -> str:

@@ -30,6 +30,8 @@ class Nudge(Struct, frozen=True, tag="nudge"):
     anchor: Anchor
     text: str
     placement: Placement
+    number: int = 0
+    """People's nudges at one entry are numbered from 1, and given as one text in that order."""
 
 
 class Veto(Struct, frozen=True, tag="veto"):

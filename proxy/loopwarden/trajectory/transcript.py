@@ -16,6 +16,11 @@ TASK = -1
 LONGEST_SHOWN = 100_000
 """Of a result or of a call's arguments, on a card."""
 
+LONGEST_REST = 1 << 20
+"""Of the part of a result that a card leaves out, and that an edit keeps."""
+
+CUT_LINE = "\n[The rest is not shown. An edit that keeps this line keeps the rest.]"
+
 
 class ShownCall(Struct, frozen=True, omit_defaults=True, gc=False):
     tool: str
@@ -53,6 +58,15 @@ def shown_calls(calls: Sequence[Call], key: str) -> tuple[ShownCall, ...]:
         ShownCall(shortened(call.tool, 200, key), shortened(call.arguments, LONGEST_SHOWN, key))
         for call in calls
     )
+
+
+def for_editing(result: str, key: str) -> tuple[str, str]:
+    """A result as a card shows it, and the rest. A rest that is too long to keep is empty."""
+    text = shortened(result, LONGEST_SHOWN + LONGEST_REST, key)
+    if len(text) <= LONGEST_SHOWN:
+        return text, ""
+    is_whole = len(result) <= LONGEST_SHOWN + LONGEST_REST
+    return text[:LONGEST_SHOWN] + CUT_LINE, text[LONGEST_SHOWN:] if is_whole else ""
 
 
 def shortened(text: str, limit: int, key: str) -> str:

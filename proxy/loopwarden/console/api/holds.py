@@ -13,7 +13,7 @@ from loopwarden.console.auth import CALLER
 from loopwarden.console.http import ApiError, json_response, parse_body
 from loopwarden.ledger import reports
 from loopwarden.ledger.cache import OpenRun
-from loopwarden.ledger.controls import Controls
+from loopwarden.ledger.controls import Conflict, Controls
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.records import Hold, HoldKind, Outcome
 from loopwarden.watchers.base import Section
@@ -80,10 +80,13 @@ class HoldRoutes:
     async def _preview(self, request: web.Request) -> web.Response:
         hold_id, ends = request.match_info["id"], time.monotonic() + PREVIEW_WAIT_S
         await self._controls.preview(hold_id, request[CALLER].name, retry=True)
-        while (preview := await self._controls.preview(hold_id, request[CALLER].name)) is None:
-            if time.monotonic() >= ends:
-                return json_response(schema.Previewed(hold_id, None), status=202)
-            await asyncio.sleep(PREVIEW_POLL_S)
+        try:
+            while (preview := await self._controls.preview(hold_id, request[CALLER].name)) is None:
+                if time.monotonic() >= ends:
+                    return json_response(schema.Previewed(hold_id, None), status=202)
+                await asyncio.sleep(PREVIEW_POLL_S)
+        except Conflict:
+            return json_response(schema.Previewed(hold_id, None, decided=True))
         return json_response(schema.Previewed(hold_id, views.preview(preview)))
 
     async def _views(self, found: Sequence[tuple[OpenRun, Hold]]) -> list[schema.HoldWithTask]:

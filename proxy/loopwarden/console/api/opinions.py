@@ -17,7 +17,11 @@ from loopwarden.watchers.base import Section
 _STATUSES = {ReviewResult.BUSY: 429, ReviewResult.TIMEOUT: 504}
 
 
-class WhyBody(Section, frozen=True):
+class ReviewBody(Section, frozen=True, extra="ignore"):
+    again: bool = False
+
+
+class WhyBody(ReviewBody, frozen=True, extra="forbid"):
     step: int = Field(ge=1, strict=True)
 
 
@@ -28,14 +32,18 @@ class OpinionRoutes:
     def routes(self) -> list[web.RouteDef]:
         return [web.post("/api/runs/{id}/{question:why|review}", self._ask)]
 
+    async def close(self) -> None:
+        await self._opinions.close()
+
     async def _ask(self, request: web.Request) -> web.Response:
         run_id, by = request.match_info["id"], request[CALLER].name
         try:
             if request.match_info["question"] == "review":
-                opinion = await self._opinions.review(run_id, by)
+                again = (await parse_body(request, ReviewBody)).again
+                opinion = await self._opinions.review(run_id, by, again=again)
             else:
-                step = (await parse_body(request, WhyBody)).step
-                opinion = await self._opinions.why(run_id, step, by)
+                body = await parse_body(request, WhyBody)
+                opinion = await self._opinions.why(run_id, body.step, by, again=body.again)
         except NoOpinion as failure:
             raise ApiError(_STATUSES.get(failure.result, 502), str(failure)) from None
         return json_response(OpinionView(**asdict(opinion)))

@@ -1,15 +1,15 @@
 """Listing runs, reading one, and steering it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import orjson
 from aiohttp import web
 from msgspec.structs import asdict
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError
 
 from loopwarden.config.settings import Settings
 from loopwarden.console.api import listing, schema, views
+from loopwarden.console.api.adjusting import RUN_WATCHERS, SettingsBody
 from loopwarden.console.api.holds import LONGEST_MESSAGE
 from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.auth import CALLER
@@ -29,36 +29,11 @@ from loopwarden.trajectory.usage import NOTHING
 from loopwarden.watchers.base import Section
 
 LONGEST_TASK_IN_LIST = 400
-RUN_WATCHERS = ("check_in", "budget")
 
 
 class CommandBody(Section, frozen=True):
     command: Order
     message: str | None = Field(default=None, max_length=LONGEST_MESSAGE)
-
-
-class AskBody(Section, frozen=True):
-    ask: tuple[Any, ...]
-
-
-class SettingsBody(Section, frozen=True):
-    """What may be changed for one run. The policy's own models check the values."""
-
-    check_in: dict[str, Any] | None = None
-    budget: dict[str, Any] | None = None
-    breakpoints: dict[str, Any] | None = None
-    tools: AskBody | None = None
-
-    @field_validator(*RUN_WATCHERS, mode="before")
-    @classmethod
-    def _accept_a_switch(cls, value: Any) -> Any:
-        return {"enabled": value} if isinstance(value, bool) else value
-
-    def layer(self) -> dict[str, Any]:
-        layer = self.model_dump(exclude_none=True)
-        named = [name for name in RUN_WATCHERS if name in layer]
-        watchers = {name: {"enabled": True, **layer.pop(name)} for name in named}
-        return layer | ({"watchers": watchers} if watchers else {})
 
 
 class RunRoutes:
@@ -118,7 +93,8 @@ class RunRoutes:
             cards=[hold for hold in holds if not hold.waits],
             commands=[views.command(run, records, one) for one in commands],
             adjustments=[
-                schema.AdjustmentView(c.at, c.time, c.by, orjson.loads(c.layer)) for c in changes
+                schema.AdjustmentView(c.at, c.time, c.by, orjson.loads(c.layer), c.resets)
+                for c in changes
             ],
             policy=self._settings().policy_name(run.key),
             settings=_run_settings(adjusted(policy, changes)),
@@ -136,17 +112,18 @@ class RunRoutes:
 
     async def _command(self, request: web.Request) -> web.Response:
         body, run_id = await parse_body(request, CommandBody), request.match_info["id"]
-        await self._controls.command(run_id, body.command, request[CALLER].name, body.message or "")
-        return json_response({"run": run_id, "command": body.command, "by": request[CALLER].name})
+        by = request[CALLER].name
+        effect = await self._controls.command(run_id, body.command, by, body.message or "")
+        return json_response({"run": run_id, "command": body.command, "by": by, "effect": effect})
 
     async def _adjust(self, request: web.Request) -> web.Response:
-        layer = (await parse_body(request, SettingsBody)).layer()
-        if not layer:
+        layer, resets = (await parse_body(request, SettingsBody)).change()
+        if not (layer or resets):
             raise ApiError(400, f"Name at least one of {', '.join(SettingsBody.model_fields)}.")
         run = (await self._controls.run(request.match_info["id"])).run
         try:
             policy = await self._controls.adjust(
-                run.id, layer, request[CALLER].name, self._settings().policy_of(run.key)
+                run.id, layer, request[CALLER].name, self._settings().policy_of(run.key), resets
             )
         except ValidationError as error:
             raise bad_input(error, Policy) from None

@@ -89,6 +89,8 @@ class Decided(Struct):
 class Previewed(Struct):
     id: str
     preview: PreviewView | None
+    decided: bool = False
+    """The hold was decided in the meantime, so no preview will come."""
 
 
 class FindingView(records.Intervention, frozen=True):
@@ -118,6 +120,8 @@ class AdjustmentView(Struct):
     time: float
     by: str
     settings: dict[str, Any]
+    resets: tuple[tuple[str, ...], ...] = ()
+    """The paths of the settings that went back to the policy's values."""
 
 
 class EntryCall(ShownCall, frozen=True):

@@ -10,8 +10,9 @@ from loopwarden.config.settings import TranscriptSettings
 from loopwarden.console.api import schema
 from loopwarden.ledger.store import DAY_S
 from loopwarden.supervision import steering
+from loopwarden.supervision.commands import ends_with_its_turn
 from loopwarden.supervision.holds import card_id
-from loopwarden.supervision.records import Command, Hold, Intervention, Order, Preview, Recovery
+from loopwarden.supervision.records import Command, Hold, Intervention, Preview, Recovery
 from loopwarden.supervision.runs import Run, State
 from loopwarden.supervision.slots import Records
 from loopwarden.trajectory.usage import Spend
@@ -70,7 +71,7 @@ def command(run: Run, records: Records, command: Command) -> schema.CommandView:
     if done:
         status = "sent" if done.sent else "not sent"
     else:
-        is_for_this_turn = command.order is Order.NUDGE and not command.between_turns
+        is_for_this_turn = ends_with_its_turn(command)
         status = "not sent" if is_for_this_turn and run.state is State.ANSWERED else "pending"
     at = done.at if done and done.sent else command.at
     return build(schema.CommandView, command, command=command.order, status=status, at=at)

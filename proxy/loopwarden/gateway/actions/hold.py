@@ -28,7 +28,7 @@ from loopwarden.supervision.verdict import Finding, Verdict
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.edits import anchor_of
 from loopwarden.trajectory.messages import Call, Output, Prompt, Reply
-from loopwarden.trajectory.transcript import LONGEST_SHOWN, shortened, shown_calls
+from loopwarden.trajectory.transcript import for_editing, shown_calls
 
 MOST_OPEN_HOLDS = 1_000
 """Past this many waiting requests, a new hold times out at once."""
@@ -86,13 +86,14 @@ class Holds:
         meanwhile: Errand | None = None,
     ) -> Decision:
         """A hold that nobody could see, for want of a store or a known key, times out at once."""
-        opened, timeout = request.opened, hold.timed_out(time.time())
-        if not opened.accepted or self._waiting >= MOST_OPEN_HOLDS:
-            return steering.decision_on(opened.records, hold) or timeout
+        opened = request.opened
+        if obstacle := self._obstacle(opened):
+            decision = steering.decision_on(opened.records, hold)
+            return decision or hold.timed_out(time.time(), obstacle)
         try:
             hold = await self._ledger.record(opened, slots.hold(hold.id), hold)
         except StoreError:
-            return timeout
+            return hold.timed_out(time.time(), "the ledger's store is failing")
         now = replace(situation, now=time.time())
         self._journal.write(request, holds.on_opening(now, hold, finding), hold.id)
         if decision := _final_decision(opened, hold):
@@ -106,6 +107,14 @@ class Holds:
             self._waiting -= 1
         self._journal.set_state(request, State.RUNNING)
         return decision
+
+    def _obstacle(self, opened: OpenRun) -> str:
+        """Why nobody can be asked about this run, if anything is in the way."""
+        if not opened.accepted:
+            return "this key is not listed and no upstream has accepted it yet"
+        if self._waiting >= MOST_OPEN_HOLDS:
+            return f"{MOST_OPEN_HOLDS:,} requests are waiting already"
+        return ""
 
     async def _watch(
         self, request: Request, hold: Hold, writer: Writer, meanwhile: Errand | None
@@ -139,7 +148,7 @@ def previewed(request: Request, situation: Situation, decided: Decided) -> Propo
     """The reply that a person has seen in a preview, and let through."""
     records = request.opened.records
     seen = steering.preview_slot(records, decided.hold).read(records)
-    is_let_through = decided.decision.outcome not in (Outcome.STOP, Outcome.NUDGE)
+    is_let_through = decided.decision.outcome is not Outcome.STOP and not decided.decision.nudges
     if seen and is_let_through and not calls.vetoes_so_far(situation):
         return restored(request, seen.raw)
     return None
@@ -172,9 +181,13 @@ def _with_results(request: Request, hold: Hold) -> Hold:
     messages = list(dialect.read(items, max(place.first, 0), place.last + 1))
     made = {call.id: call for one in messages if isinstance(one, Reply) for call in one.calls}
     outputs = [one for one in messages if isinstance(one, Prompt if entry.author else Output)]
-    shown = []
-    for output, attempt in zip(outputs, entry.attempts, strict=False):
+    shown, rests = [], {}
+    for number, (output, attempt) in enumerate(zip(outputs, entry.attempts, strict=False)):
         call = made.get(output.call_id) if isinstance(output, Output) else None
         (card,) = shown_calls([call or Call("", attempt.tool, "")], key)
-        shown.append(replace(card, result=shortened(output.text, LONGEST_SHOWN, key)))
-    return replace(hold, shown=tuple(shown), anchor=anchor_of(entry, request.position.trimmed))
+        result, rest = for_editing(output.text, key)
+        shown.append(replace(card, result=result))
+        if rest:
+            rests[number] = rest
+    anchor = anchor_of(entry, request.position.trimmed)
+    return replace(hold, shown=tuple(shown), rests=rests, anchor=anchor)

@@ -3,7 +3,7 @@
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.gateway.actions.forward import Model
 from loopwarden.gateway.outgoing import outgoing
-from loopwarden.gateway.reply.buffered import HoldBack
+from loopwarden.gateway.reply.buffered import HoldBack, failure_of
 from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
 from loopwarden.supervision import slots, steering
@@ -32,7 +32,7 @@ async def _preview(model: Model, request: Request, policy: Policy, writer: Write
         return Preview(error="A preview would be added to the provider's conversation.")
     proposal = await model.ask(request, policy, writer, outgoing(request), HoldBack.EVERYTHING)
     if not proposal.ok:
-        return Preview(error=f"The upstream answered with status {proposal.status}.")
+        return Preview(error=failure_of(request, proposal))
     said, key = next(iter(request.dialect.replies(proposal.reply)), None), request.caller.key
     if not (said and proposal.readable and proposal.complete):
         return Preview(error="The upstream's reply cannot be read.")

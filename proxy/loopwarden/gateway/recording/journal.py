@@ -174,7 +174,7 @@ class Journal:
         where = {"key": key, "run": run.id, "step": one.step, "watcher": one.watcher}
         done = f"would {one.action} (shadow)" if one.shadow else one.action
         log_event("intervention", done, where, one.reason, action=one.action, mode=mode)
-        if opened.accepted and not one.shadow:
+        if opened.accepted and not (one.shadow or one.is_repeat):
             for listener in self.listeners:
                 listener(Notice(one.action, key, run.id, one.step, one.watcher, one.reason, hold))
 

@@ -142,9 +142,14 @@ async def deliver_error(request: Request, proposal: Proposal, writer: Writer) ->
     if writer.stream is None:
         writer.hidden_usage = {}
         return await deliver(request, proposal, writer)
+    raise UpstreamRefused(failure_of(request, proposal))
+
+
+def failure_of(request: Request, proposal: Proposal) -> str:
+    """An upstream's error, with its own reason."""
     message = as_text(as_object(proposal.reply.get("error")).get("message"))
     quoted = excerpt(message, LONGEST_UPSTREAM_ERROR, request.caller.key)
-    raise UpstreamRefused(f"The upstream answered with status {proposal.status}. {quoted}")
+    return f"The upstream answered with status {proposal.status}. {quoted}".rstrip()
 
 
 async def _receive_events(
