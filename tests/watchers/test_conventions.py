@@ -369,3 +369,43 @@ def test_the_same_words_at_once_are_a_machines(seconds, is_halted):
 def test_new_words_are_a_persons_however_fast():
     steps = [said("I cannot share that.", plea) for plea in MUSINGS[:15]]
     assert not actions(transcript(*steps), gaps=[0.1] * 15)
+
+
+# Has another agent paused?
+
+
+def looks_with_a_report(report):
+    look = {"command": "tail build.log"}
+    steps = []
+    for _ in range(15):
+        steps.append(did("shell", chapter("oak"), **look))
+        steps.append([*did("hand_over", "ok", to="mate"), user(f"For your context: {report}")])
+    return steps
+
+
+@each(
+    "report",
+    [
+        "[mate] called tool `sleep` with parameters:\n{'seconds': 30}",
+        "[mate] called tool `shell` with parameters:\n{'command': 'sleep 30'}",
+        'Mate invoked "waitForBuild".',
+        "Mate ran `cd build && sleep 30`.",
+    ],
+)
+def test_a_pause_that_a_machine_reports_makes_a_wait(report):
+    assert_left_alone(looks_with_a_report(report))
+
+
+@each(
+    "report",
+    [
+        "Please wait for the others, and do not sleep.",
+        "You can use the `wait` tool, or run `sleep 30`.",
+        "Mate has not called `sleep`.",
+        "Mate ran `cat wait.txt`. Avoid `sleep 30`.",
+        "[mate] called tool `say` with parameters:\n{'text': 'wait for me'}",
+        "[mate] called tool `write_file` with parameters:\n{'text': 'sleep 30'}",
+    ],
+)
+def test_talk_of_waiting_excuses_no_loop(report):
+    assert halted(looks_with_a_report(report))

@@ -163,6 +163,8 @@ class Supervisor:
             self._judge(self._turn.acted(entry.step, entry, seconds))
         if entry.caption:
             self._turn.captioned(entry.caption)
+        if entry.reports_pause:
+            self._turn.paused_after(entry.step)
 
     def _judge(self, step: Step) -> None:
         limits = self._consult(self.limit_watchers, lambda watcher: watcher.see(step))

@@ -158,6 +158,8 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """It has the words of the two prompts before it, so a quick one is a machine's."""
     caption: Result | None = None
     """The prompt, if a machine sent it straight after a step's results."""
+    reports_pause: bool = False
+    """Such a prompt tells of a call that let time pass, as another agent's may."""
 
     @property
     def stubbed(self) -> bool:

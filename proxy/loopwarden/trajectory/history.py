@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
-from loopwarden.trajectory import prompts, speakers
+from loopwarden.trajectory import intent, prompts, speakers
 from loopwarden.trajectory.allowance import read_request
 from loopwarden.trajectory.attempts import AttemptReader, paired
 from loopwarden.trajectory.calls import written_action
@@ -199,7 +199,8 @@ class _Builder:
             attempt = self.reading.read(Call("", "", self.action or ""), Output(0, "", text))
             entry = replace(entry, attempts=(attempt,))
         elif author is Author.FRAMEWORK and setting.follows_results:
-            entry = replace(entry, caption=self._caption(text))
+            paused = intent.reports_pause(text)
+            entry = replace(entry, caption=self._caption(text), reports_pause=paused)
         speech = last.speech
         cut_off = speech is not None and (speech.unfinished or prompts.says_cut_off(text))
         return replace(entry, ours=last.ours, cut_off=cut_off)

@@ -36,6 +36,11 @@ _PRINTS = re.compile(
 _SEARCH = re.compile(r"(?i)search|retriev|\A(?:q|query|question|keywords?)\Z")
 _SQL = re.compile(r"(?i)\s*(?:select|with|insert|update|delete|explain) ")
 _POINTING = re.compile(r"(?i)click|\btap\b|mouse|hover")
+_REPORTED_CALL = re.compile(
+    r"(?i)(?<!not )(?<!n't )(?<!never )\b(?:called|ran|executed|invoked)"
+    r"(?: the)?(?: tool| function| command)?:? [`'\"](?P<call>[^`'\"\n]{1,200})[`'\"]"
+    r"(?:[^{.]{0,100}(?P<arguments>\{[^}]{0,400}))?"
+)
 _READ_OF_A_COMMAND = 4_000
 
 
@@ -80,6 +85,18 @@ def sleeps(tool: str, arguments: Arguments) -> bool:
             saved = _FILLS_A_FILE.search(value)
             if _SLEEPS.search(value, 0, saved.start() if saved else len(value)):
                 return True
+    return False
+
+
+def reports_pause(message: str) -> bool:
+    """Whether a message quotes a call that was made, and that sleeps. Mere talk of it is none."""
+    for report in _REPORTED_CALL.finditer(message, 0, _READ_OF_A_COMMAND):
+        call, arguments = report["call"], report["arguments"] or ""
+        tool = call.partition(" ")[0]
+        if not _PAUSING.isdisjoint(name_words(tool)) or _SLEEPS.search(call):
+            return True
+        if not is_writing_tool(tool) and _SLEEPS.search(arguments):
+            return True
     return False
 
 

@@ -100,6 +100,10 @@ class Turn:
             self._has_news = True
         self._captions.add(caption.fingerprint)
 
+    def paused_after(self, step: int) -> None:
+        """Takes in a pause that another made after `step`. It counts as the next step's own."""
+        self._paused = step + 1
+
     def spoke(self, number: int, speech: Speech, prompt: Entry, seconds: float | None) -> Step:
         """Judges a reply with no action, which no person answered. `prompt` is what came next."""
         # A reply that is cut off and begins afresh ends somewhere else each time.
