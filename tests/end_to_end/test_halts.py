@@ -6,7 +6,7 @@ import json
 import pytest
 from aiohttp import web
 
-from tests.support import chat
+from tests.support import chat, transcripts
 from tests.support.agent import FORBIDDEN, tools_for
 from tests.support.scripts import PREFIX, Move, answers, call, healthy, stuck, thoughtful
 from tests.support.speakers import DIALECTS
@@ -50,6 +50,23 @@ async def test_a_client_that_drops_the_halt_and_prompts_again_gets_a_403(proxy):
     steps = len(await proxy.send_each(chat.loop(12))) - 1
     complaint = chat.user("Tool call error:\nEvery reply needs at least one tool call.")
     assert (await proxy.send([*chat.loop(steps), complaint])).status == 403
+
+
+async def test_a_message_after_each_result_is_no_answer_to_the_halt(proxy):
+    note = chat.user("Session status: all tools are connected.")
+    messages = transcripts.transcript()
+    for _ in range(12):
+        messages += [*transcripts.did("moor", "Error: the line has parted"), note]
+        answer = await proxy.send(messages)
+        if answer.headers.get("x-loopwarden-action") == "halt":
+            break
+    else:
+        pytest.fail("the run was not halted")
+    assert answer.status == 200
+    assert (await proxy.send(messages)).status == 200
+    prompted_again = [*messages, chat.user(RETRY)]
+    assert (await proxy.send(prompted_again)).status == 403
+    assert (await proxy.send(prompted_again)).status == 403
 
 
 @pytest.mark.parametrize("goes_on", [False, True], ids=["ends there", "goes on"])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from loopwarden.dialects.base import Expectation
 from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.supervision import slots
 from loopwarden.supervision.budgets import needs_a_grant
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding
@@ -35,7 +36,7 @@ class Halt(NamedTuple):
 
 
 def plan(situation: Situation, finding: Finding, expects: Expectation) -> Halt:
-    policy, since = situation.policy, situation.at - finding.since
+    policy, since = situation.policy, situation.at - _first_halted_at(situation, finding)
     again = False
     if since > 0:
         # A halt after vetoes may follow the model's own text, and so not read as ours.
@@ -46,6 +47,17 @@ def plan(situation: Situation, finding: Finding, expects: Expectation) -> Halt:
     text = render(template, finding.evidence, quote=form is not Form.CODE)
     has_work = not since and situation.at > situation.supervisor.turn_began
     return Halt(form, text, form is Form.TEXT and has_work and policy.wraps_up(finding.watcher))
+
+
+def _first_halted_at(situation: Situation, finding: Finding) -> int:
+    """How many entries the first request to meet this halt had.
+
+    Prompts may have come with the step that drew it, and those are no answer to the halt.
+    """
+    if finding.since < situation.step_began or isinstance(finding.evidence, Stated):
+        return finding.since
+    told = slots.halt_told(finding.since).read(situation.records)
+    return told.at if told else situation.at
 
 
 def _form_for(expects: Expectation, setting: str, prompted_again: bool) -> Form:

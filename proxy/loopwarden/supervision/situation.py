@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from loopwarden.supervision import slots, steering
 from loopwarden.supervision.policy import Mode, Policy
-from loopwarden.supervision.records import PERSON, Intervention, Record, Stop
+from loopwarden.supervision.records import PERSON, Intervention, Record, Stop, Told
 from loopwarden.supervision.runs import Group, Position, Run
 from loopwarden.supervision.slots import R, Records, Slot
 from loopwarden.supervision.supervisor import Supervisor
@@ -125,6 +125,8 @@ class Draft:
         at, source = situation.at, f"{finding.watcher}:{occasion}"
         if finding.action is Action.HALT:
             at, source = finding.since, ""
+            if not finding.shadow:
+                self.add(slots.halt_told(finding.since), Told(situation.at))
         record = Intervention(
             at=at,
             step=situation.position.step,

@@ -84,6 +84,10 @@ def stop(at: int, occasion: float | str) -> Slot[Stop]:
     return Slot(f"stop:{at}:{occasion}")
 
 
+def halt_told(since: int) -> Slot[Told]:
+    return Slot(f"halt_told:{since}")
+
+
 def wrap_up(at: int) -> Slot[WrapUp]:
     return Slot(f"wrap_up:{at}")
 
