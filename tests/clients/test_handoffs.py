@@ -3,6 +3,7 @@
 Each is sent a history of its own, in which the steps of the others are quoted in user messages.
 """
 
+from collections import Counter
 from itertools import chain, cycle
 
 import pytest
@@ -12,6 +13,7 @@ from tests.clients.clients import adk
 from tests.clients.tasks import BUILD_TASK, LOOK, LOOKS, NEXT_TASK, NOTES, TASK
 from tests.support.scripts import call
 
+BY_STEP = 12
 TEAM = adk("team")
 TO_READER = call("transfer_to_agent", agent_name="reader")
 TO_CHECKER = call("transfer_to_agent", agent_name="checker")
@@ -32,23 +34,24 @@ async def test_a_healthy_task_with_a_handoff_before_each_step_is_left_alone(
 
 
 @pytest.mark.parametrize(
-    ("opening", "lap", "by_step"),
+    ("opening", "lap"),
     [
-        pytest.param([TO_READER], [FAIL], 12, id="one agent fails after a handoff"),
-        # Each agent has a history, and so a run, of its own: these are twelve steps of each.
-        pytest.param([], [TO_READER, TO_CHECKER], 24, id="two agents only hand off"),
-        pytest.param([], [TO_READER, FAIL, TO_CHECKER, FAIL], 24, id="two agents fail in turn"),
+        pytest.param([TO_READER], [FAIL], id="one agent fails after a handoff"),
+        pytest.param([], [TO_READER, TO_CHECKER], id="two agents only hand off"),
+        pytest.param([], [TO_READER, FAIL, TO_CHECKER, FAIL], id="two agents fail in turn"),
     ],
 )
-async def test_a_stuck_team_is_halted_and_the_next_task_works(
-    opening, lap, by_step, sandbox, upstream
-):
+async def test_a_stuck_team_is_halted_and_the_next_task_works(opening, lap, sandbox, upstream):
     stuck = []
     upstream.script = tasks.looping(TEAM, sandbox, chain(opening, cycle(lap)), stuck)
 
     shown = await TEAM.converse(sandbox, TASK, NEXT_TASK)
 
-    tasks.assert_halted_and_resumed(TEAM, shown, upstream, stuck, by_step)
+    # Each agent has instructions, and so a run, of its own. The planner only hands the task over.
+    planner, *others = Counter(seen.texts[0] for seen in stuck).values()
+    assert planner == 1
+    assert max(others) <= BY_STEP
+    tasks.assert_halted_and_resumed(TEAM, shown, upstream, stuck, planner + BY_STEP * len(others))
     assert stuck[-1].nudges
 
 
