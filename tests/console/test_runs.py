@@ -105,6 +105,11 @@ async def test_naming_check_ins_switches_them_on_and_false_off(proxy):
         ("runs/RUN/settings", '{"tools": {"ask": [{"matches": "("}]}}', 400, "regular expr"),
         ("runs/RUN/settings", '{"check_in": {"after": 0}}', 400, "check_in.after: must be"),
         ("runs/RUN/settings", '{"budget": {"round": 5}}', 400, "did you mean `rounds`"),
+        ("runs/RUN/settings", '{"budget": {"round": null}}', 400, "did you mean `rounds`"),
+        ("runs/RUN/settings", '{"noise": ["x"]}', 400, "`noise` cannot change for one run"),
+        ("runs/RUN/settings", '{"automatic_prompts": ["x"]}', 400, "cannot change for one run"),
+        ("runs/RUN/settings", '{"tools": {"polling": [{"matches": "x"}]}}', 400, "key's policy"),
+        ("runs/RUN/settings", '{"tools": {"exempt": [{"matches": "x"}]}}', 400, "key's policy"),
         ("elsewhere", None, 404, "Not Found"),
     ],
 )

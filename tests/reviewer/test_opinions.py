@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from loopwarden.cli.main import app
 from tests.support import chat
 from tests.support.judge import APPRAISAL, EXPLANATION
-from tests.support.proxy import ADMIN_TOKEN
+from tests.support.proxy import ADMIN_TOKEN, eventually
 
 
 @pytest.fixture
@@ -79,3 +79,37 @@ async def test_it_needs_a_reviewer_and_a_transcript(proxy, judge, run):
     unnamed = await proxy.api(f"runs/{run}/review", {})
     assert unkept.status == unnamed.status == 409
     assert b"transcript" in unkept.raw and b"`reviewer`" in unnamed.raw
+
+
+async def test_a_review_outlives_the_page_that_asked_and_is_counted(proxy, judge, run):
+    judge.says(json.dumps(APPRAISAL))
+    go = judge.waits()
+    asking = asyncio.create_task(proxy.api(f"runs/{run}/review", {}))
+    await judge.is_asked()
+    asking.cancel()
+    await asyncio.wait([asking])
+    assert (await proxy.api(f"runs/{run}")).body["opinions"] == []
+    go.set()
+
+    async def has_arrived():
+        return (await proxy.api(f"runs/{run}")).body["opinions"]
+
+    await eventually(has_arrived)
+    assert (await proxy.api(f"runs/{run}")).body["spend"]["review_tokens"] > 0
+    assert (await proxy.api(f"runs/{run}/review", {})).body["done"] == "no"
+    assert len(judge.asked) == 1
+
+
+async def test_an_empty_answer_is_asked_for_again(proxy, judge, run):
+    judge.says(json.dumps({"explanation": ""}), json.dumps(EXPLANATION))
+    texts = [(await proxy.api(f"runs/{run}/why", {"step": 2})).body["text"] for _ in range(3)]
+    assert texts == ["", *[EXPLANATION["explanation"]] * 2]
+    assert len(judge.asked) == 2
+
+
+async def test_a_stale_review_can_be_asked_for_again(proxy, judge, run):
+    judge.says(json.dumps(APPRAISAL), json.dumps(APPRAISAL | {"done": "yes"}))
+    bodies = ({}, {}, {"again": True}, {})
+    said = [(await proxy.api(f"runs/{run}/review", body)).body["done"] for body in bodies]
+    assert said == ["no", "no", "yes", "yes"]
+    assert len(judge.asked) == 2

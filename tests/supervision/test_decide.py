@@ -58,6 +58,12 @@ def test_what_is_done_with_a_request(steps, policy, facts, expected):
     assert given.records == before
 
 
+@each(("resumed", "action"), [(0.5, "halt"), (1.5, "forward")])
+def test_commands_without_numbers_go_by_their_times(resumed, action):
+    resume = {slots.command("r"): Command("r", 2, resumed, Order.RESUME, "ops")}
+    assert decide(situation(READS, records=command(Order.STOP) | resume)).action == action
+
+
 def test_a_nudge_is_claimed_and_asking_again_writes_nothing_more():
     first = decide(situation([FAIL] * 3))
     assert [type(record) for record in first.claims.values()] == [Nudge]

@@ -165,3 +165,21 @@ def test_a_bad_entry_is_named_and_not_quoted(tmp_path, monkeypatch, entry, cause
         load_to_serve(tmp_path / "c.yaml", Overrides())
     assert cause in str(raised.value)
     assert "planted" not in str(raised.value)
+
+
+@pytest.mark.parametrize("limit", ["run: {rounds: 2}", "day: {rounds: 2}"])
+async def test_a_budget_that_needs_a_grant_says_so_and_is_posted_once(
+    proxy, upstream, receiver, new_agent, limit
+):
+    policies = f"policies: {{default: {{watchers: {{budget: {{{limit}}}}}}}}}"
+    await proxy.restart(f"{policies}\nwebhooks: [{{url: '{receiver.url}', events: [halt]}}]")
+    upstream.script, agent = scripts.healthy(20), new_agent()
+    for instruction in ("Go on with the index.", "Then try the preface.", "Read the appendix."):
+        halt = await agent.run()
+        assert "An operator must grant more" in halt and "new instruction" not in halt
+        agent.say(instruction)
+    await proxy.api(f"runs/{agent.runs[0]}/commands", {"command": "resume"})
+    assert "is spent" in await agent.run()
+    await proxy.stop()
+    assert len(agent.calls) == 4
+    assert len(receiver.posts) == 2

@@ -122,7 +122,9 @@ class Controls:
         if message and order in (Order.PAUSE, Order.RESUME):
             orders = [(Order.NUDGE, message), (order, "")]
         added = [await self._append_if_new(opened, one, by, words) for one, words in orders]
-        return receipt(decided_a_hold=False) if any(added) else receipts.GIVEN_ALREADY
+        if added[-1]:
+            return receipt(decided_a_hold=False)
+        return receipts.WORDS_ADDED if any(added) else receipts.GIVEN_ALREADY
 
     async def adjust(
         self,

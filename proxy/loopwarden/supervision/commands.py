@@ -52,13 +52,18 @@ def standing(draft: Draft) -> Finding | None:
     return None
 
 
-def deliver_nudges(draft: Draft, pending: list[Command]) -> Finding | None:
-    """Sends each nudge that is due. Returns a finding for the first."""
+def deliver_nudges(
+    draft: Draft, pending: list[Command], *, was_held: bool = False
+) -> Finding | None:
+    """Sends each nudge that is due. Returns a finding for the first.
+
+    A resend gets none that came after its first try, unless it was halted or `was_held`.
+    """
     situation, first = draft.situation, None
     for command in pending:
         if command.order is not Order.NUDGE or steering.applied(draft.records, command):
             continue
-        is_due = situation.at > command.at or situation.run.state is State.HALTED
+        is_due = was_held or situation.at > command.at or situation.run.state is State.HALTED
         if is_due and draft.pass_on(command.message or LOOK_AGAIN, command.id):
             mark_applied(draft, command)
             finding = Finding(PERSON, Action.NUDGE, Stated(f"Nudged by {command.by}"))

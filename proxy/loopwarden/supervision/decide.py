@@ -119,6 +119,7 @@ def _after_hold(draft: Draft, decided: Decided) -> Verdict:
     hold, finding, decision = decided
     if decision.outcome is Outcome.STOP:
         return holds.stopped(draft, decided)
+    commands.deliver_nudges(draft, steering.pending(draft.records), was_held=True)
     if decision.nudges:
         draft.pass_on(decision.message or hold.nudge, hold.id)
-    return Verdict(action=Action.ASK, finding=finding, claims=draft.claims)
+    return Verdict(action=Action.ASK, finding=finding, writes=draft.writes, claims=draft.claims)

@@ -5,6 +5,7 @@ from loopwarden.supervision.records import Decision, Hold, HoldKind, Order, Outc
 from loopwarden.supervision.runs import State
 
 GIVEN_ALREADY = "That command has been given already, so nothing was added."
+WORDS_ADDED = "That command has been given already. The model gets your words as a nudge."
 
 _AT_A_HOLD = {
     Order.NUDGE: "The model gets the nudge now. That also resumes the run, which was waiting.",

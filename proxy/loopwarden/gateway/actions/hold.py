@@ -21,7 +21,7 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import calls, holds, slots, steering
 from loopwarden.supervision.holds import Decided
-from loopwarden.supervision.records import Decision, Hold, Outcome
+from loopwarden.supervision.records import Decision, Hold, Order, Outcome
 from loopwarden.supervision.runs import State, previous_length
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding, Verdict
@@ -149,7 +149,9 @@ def previewed(request: Request, situation: Situation, decided: Decided) -> Propo
     records = request.opened.records
     seen = steering.preview_slot(records, decided.hold).read(records)
     is_let_through = decided.decision.outcome is not Outcome.STOP and not decided.decision.nudges
-    if seen and is_let_through and not calls.vetoes_so_far(situation):
+    nudged = steering.carried_out(records, Order.NUDGE)
+    is_stale = any(command.number > decided.hold.after for command, _ in nudged)
+    if seen and is_let_through and not is_stale and not calls.vetoes_so_far(situation):
         return restored(request, seen.raw)
     return None
 
