@@ -53,7 +53,8 @@ async def test_one_keys_chain_tells_another_key_nothing(upstream, new_agent, sty
 
 
 @pytest.mark.parametrize("style", ["chained", "thread"])
-async def test_a_halts_id_is_of_no_use_to_another_key(upstream, new_agent, style):
+async def test_a_halts_id_is_of_no_use_to_a_listed_key(proxy, upstream, new_agent, style):
+    await proxy.restart(f"keys: [{listed(key=OTHER_KEY)}]")
     upstream.script = stuck
     first = new_agent(style=style)
     await first.run()

@@ -24,9 +24,12 @@ def run_table(answer: View) -> Iterator[str]:
         yield "No runs."
         return
     rows = [("RUN", "KEY", "STATE", "STEPS", "TOKENS", "AGE", "TASK")]
-    for run in answer["runs"]:
-        counts = str(run["steps"]), f"{run['tokens']:,}", _duration(time.time() - run["started"])
-        rows.append((run["id"], run["key"], run["state"], *counts, run["task"]))
+    for main in answer["runs"]:
+        for run in (main, *main.get("side_requests", ())):
+            age = _duration(time.time() - run["started"])
+            counts = str(run["steps"]), f"{run['tokens']:,}", age
+            task = run["task"] if run is main else f"(side request) {run['task']}"
+            rows.append((run["id"], run["key"], run["state"], *counts, task))
     yield from _table(rows)
     if answer["next"]:
         yield f"For older runs, add: --cursor {answer['next']}"

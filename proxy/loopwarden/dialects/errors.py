@@ -8,7 +8,7 @@ from loopwarden.trajectory.messages import signed
 class ProxyError(Exception):
     status: int
     code: ClassVar[str]
-    retryable: ClassVar[bool] = False
+    retryable: bool = False
 
     @property
     def signed(self) -> str:
@@ -43,6 +43,17 @@ class Unchecked(Forbidden):
 class NotStored(ProxyError):
     status = 404
     code = "previous_response_not_found"
+
+
+class TrialRefused(ProxyError):
+    """The upstream's status for a new token's request. Its words may quote another key's run."""
+
+    code = "upstream_refused"
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"The upstream answered this key's first request with status {status}.")
+        self.status = status
+        self.retryable = status in (408, 409, 429) or status >= 500
 
 
 class UpgradeRefused(ProxyError):

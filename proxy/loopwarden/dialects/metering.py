@@ -32,15 +32,15 @@ class Edges:
         self.called = False
         """Whether `call_marker` has gone by."""
         self._call_marker = call_marker
-        self._head = b""
+        self.head = b""
         self._tail: deque[bytes] = deque()
         self._tail_size = 0
 
     def add(self, chunk: bytes) -> None:
         self.size += len(chunk)
         self.called = self.called or self._call_marker in chunk
-        if len(self._head) < HEAD:
-            self._head += chunk[:HEAD]
+        if len(self.head) < HEAD:
+            self.head += chunk[:HEAD]
         self._tail.append(chunk)
         self._tail_size += len(chunk)
         while self._tail_size - len(self._tail[0]) >= TAIL:
@@ -56,9 +56,9 @@ class Edges:
 
     def usage(self) -> Json:
         """Merge the usage at both ends, as Anthropic reports input first and output last."""
-        if self.size <= HEAD and self._head.count(b'"usage"') < 2:
-            return _usage(self._head, iter)
-        return _usage(self._head, iter) | _usage(self.tail(), reversed)
+        if self.size <= HEAD and self.head.count(b'"usage"') < 2:
+            return _usage(self.head, iter)
+        return _usage(self.head, iter) | _usage(self.tail(), reversed)
 
 
 def _usage(

@@ -28,6 +28,7 @@ from loopwarden.gateway.reply.buffered import Proposal, deliver, deliver_error
 from loopwarden.gateway.reply.writer import OurHeaders, Writer, error_reply
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.runs.locate import Runs
+from loopwarden.gateway.runs.refreshing import Refreshes
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer.scheduling import Reviews
 from loopwarden.supervision import steering
@@ -50,7 +51,7 @@ class Pipeline:
         lapses: Lapses,
         clock: Callable[[], float],
     ) -> None:
-        self._runs = Runs(ledger, record.journal.accepted_keys)
+        self._runs = Refreshes(Runs(ledger, record.journal.accepted_keys), record.journal)
         self._decide = Decisions(ledger, record.journal, record.spend, reviews, lapses)
         self._model = Model(record)
         self.holds = Holds(ledger, record.journal, self._model, metrics)
@@ -66,6 +67,8 @@ class Pipeline:
         raw, began = await read(http), time.monotonic()
         try:
             request = await self._runs.locate(http, caller, endpoint, raw, arrived)
+            if isinstance(request, web.Response):  # The upstream has refused a new token.
+                return request
             situation = await self._decide.situation_of(request)
             verdict = await self._decide.on_request(request, situation)
             if situation.policy.mends:
@@ -89,9 +92,10 @@ class Pipeline:
             else:
                 with await self._model.send(request, situation.policy, body) as answer:
                     tap = self._record.summaries.tap(request) if answer.ok else None
+                    given = self._record.proofs.given(request)
                     if answer.streams(request.streamed):
                         request, raw, body = request.without_body(), b"", b""
-                    response = await self._model.relay(request, situation, answer, ours, tap)
+                    response = await self._model.relay(request, situation, answer, ours, tap, given)
         except UpstreamUnreachable as error:
             response = error_reply(dialect, error, ours.as_dict())
         finally:  # A client may hang up as soon as it has the last event.
@@ -125,6 +129,7 @@ class Pipeline:
             raise Unchecked("The calls of a background response cannot be checked.")
 
         if verdict.hold:
+            request.caller.end_trial()
             decided = await self.holds.before_asking(request, situation, verdict, writer)
             verdict = writer.ours.note(await self._decide.on_request(request, situation, decided))
             proposal, body = previewed(request, situation, decided), outgoing(request)

@@ -71,7 +71,11 @@ class Gateway:
             caller = self.directory.identify(request.headers, request.method, route, dialect)
             self._intake.admit(request)
             if endpoint:
-                return await self._pipeline.supervise(request, caller, endpoint, self._intake.read)
+                try:
+                    read = self._intake.read
+                    return await self._pipeline.supervise(request, caller, endpoint, read)
+                finally:
+                    caller.end_trial()
             self._metrics.requests[caller.name, OTHER, Action.FORWARD].inc()
             return await self._passthrough.pass_on(request, caller, route)
         except ProxyError as error:

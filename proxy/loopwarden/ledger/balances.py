@@ -25,7 +25,7 @@ class Balances:
     def add(self, opened: OpenRun, spend: Spend) -> None:
         """Adds to the accounts of the run and of its key's day."""
         opened.spend += spend
-        day = day_account(opened.run.owner, time.time())
+        day = day_account(opened.run.payer or opened.run.owner, time.time())
         if day in self._known:
             self._known[day] += spend
         if opened.accepted:

@@ -43,6 +43,13 @@ class OpenRun:
     """What the supervisor was made from."""
     dropped: set[str] = field(default_factory=set)
     """The slots of the edits that have been counted as dropped."""
+    proofs: tuple[bytes, ...] = ()
+    """The latest ids and signatures that a refreshed token could show for it."""
+    unused_proofs: list[int] = field(default_factory=lambda: [0, 0])
+    """How many replies, without calls and with, have given proofs since one last came back."""
+
+    def is_proved_by(self, request: bytes) -> bool:
+        return any(proof in request for proof in self.proofs)
 
     @property
     def lost(self) -> int:

@@ -12,7 +12,7 @@ from loopwarden.config.settings import Settings, TranscriptSettings
 from loopwarden.ledger.backlog import Backlog
 from loopwarden.ledger.balances import Balances
 from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
-from loopwarden.ledger.store import Store, StoreError, UnknownFormat
+from loopwarden.ledger.store import Links, Store, StoreError, UnknownFormat
 from loopwarden.supervision import slots
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Probe, StoredRun
@@ -218,12 +218,15 @@ class Ledger:
             with suppress(StoreError):
                 await self.flush()
 
+    def note_links(self, links: Links) -> None:
+        """Files links, written behind."""
+        self.links.update(links)
+        self._backlog.add_links(links)
+
     async def save_links(
         self, owner: str, links: Mapping[str, Link], opened: OpenRun | None
     ) -> None:
-        owned = {(owner, name): link for name, link in links.items()}
-        self.links.update(owned)
-        self._backlog.add_links(owned)
+        self.note_links({(owner, name): link for name, link in links.items()})
         if opened and self._fault:
             self.touch(opened)
         elif opened:

@@ -72,7 +72,7 @@ async def spent_today(ledger: Ledger) -> dict[str, Spend]:
     now = time.time()
     names: dict[str, str] = {}
     async for runs in _latest(ledger, since=now - now % DAY_S):
-        names |= {day_account(run.owner, now): run.key for run in runs}
+        names |= {day_account(run.payer or run.owner, now): run.key for run in runs}
     names |= {day_account(key.sha256, now): key.name for key in ledger.settings.keys}
     totals = {key.name: NOTHING for key in ledger.settings.keys}
     for account, spend in (await ledger.attempt(partial(ledger.store.spend, [*names]))).items():

@@ -28,7 +28,7 @@ def check(draft: Draft, findings: list[Finding]) -> list[Finding]:
         evidence = too_deep(depth, situation.run.depth)
         if evidence and not _approvals(draft, SUB_AGENTS):
             found += _raised(draft, finding_of(SUB_AGENTS, depth, evidence), "depth")
-    was_stopped = situation.run.state in (State.HALTED, State.HELD)
+    was_stopped = situation.run.state in (State.HALTED, State.BYPASSED, State.HELD)
     if 0 < situation.position.resends <= FREE_RESENDS and not was_stopped:
         return found + _first_findings(draft)
     if budget := policy.settings_of(BUDGET, BudgetSettings):

@@ -1,6 +1,6 @@
 """Follows a run as it moves on: its state, its recoveries, and the cards that it leaves behind."""
 
-from loopwarden.supervision import holds, slots, steering
+from loopwarden.supervision import bypasses, holds, slots, steering
 from loopwarden.supervision.commands import mark_applied
 from loopwarden.supervision.records import Intervention, Order, Recovery
 from loopwarden.supervision.runs import State
@@ -25,8 +25,9 @@ def at_request(draft: Draft, action: Action, finding: Finding | None) -> tuple[S
         nudge = None
     found = nudge or finding
     stall = Stall(found.watcher, found.shadow) if found and finds_stalls(found.watcher) else None
+    is_bypassed = bypasses.notice(draft)
     if action is Action.HALT:
-        return State.HALTED, stall
+        return State.BYPASSED if is_bypassed else State.HALTED, stall
     return State.NUDGED if nudge and not nudge.shadow else State.RUNNING, stall
 
 

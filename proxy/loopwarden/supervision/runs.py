@@ -37,6 +37,8 @@ class State(StrEnum):
     HELD = "held"
     HALTED = "halted"
     ANSWERED = "answered"
+    BYPASSED = "bypassed"
+    """We halt it, and it goes on with replies from elsewhere."""
 
 
 class Group(StrEnum):
@@ -89,6 +91,10 @@ class Run(Struct, frozen=True, omit_defaults=True):
     """The bytes of that request."""
     parent: str = ""
     depth: int = 0
+    beside: str = ""
+    """The run that it is listed under, if it is a side request."""
+    payer: str = ""
+    """The digest of the key whose day it spends from, if that key has been refreshed since."""
     group: Group | None = None
     before_stall: Spend | None = None
     """What it had spent when it first stalled, if it has."""

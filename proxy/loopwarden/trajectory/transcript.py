@@ -8,10 +8,11 @@ from msgspec import Struct
 from loopwarden.trajectory.attempts import paired
 from loopwarden.trajectory.history import History, Place
 from loopwarden.trajectory.messages import Call, Message, Output, Prompt, Reply
+from loopwarden.trajectory.tasks import own_words_first
 from loopwarden.trajectory.text import storable
 
 TASK = -1
-"""The position under which a run's first prompt is also kept."""
+"""The position under which what a run's person asked is kept, to name the run."""
 
 LONGEST_SHOWN = 100_000
 """Of a result or of a call's arguments, on a card."""
@@ -49,7 +50,7 @@ def passages(
         start = before.cut if before and place and before.last == place.last else None
         stop = place.cut if place else None
         texts = [one.text[start:stop] for one in held if isinstance(one, Prompt)]
-        yield Passage(shortened(texts[0], limit, key)) if texts else None
+        yield Passage(shortened(own_words_first(texts[0]), limit, key)) if texts else None
 
 
 def shown_calls(calls: Sequence[Call], key: str) -> tuple[ShownCall, ...]:

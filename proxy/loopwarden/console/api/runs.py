@@ -66,6 +66,7 @@ class RunRoutes:
             views.run(run, tasks.get(run.id, "")[:LONGEST_TASK_IN_LIST], spent.get(run.id, NOTHING))
             for run in runs
         ]
+        rows = views.folded(rows)
         return json_response(schema.RunList(runs=rows, next=repr(cursor) if cursor else None))
 
     async def _show(self, request: web.Request) -> web.Response:

@@ -167,6 +167,10 @@ class RunView(Struct):
     watchers: tuple[str, ...]
     parent: str
     depth: int
+    beside: str
+    """The run that it serves, if it is a side request."""
+    side_requests: list["RunView"]
+    """In a list of runs, those on the same page that serve this one."""
     group: Group | None
     tokens: int
     spend: Spend

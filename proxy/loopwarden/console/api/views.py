@@ -27,7 +27,16 @@ def build(view: type[V], source: object, /, **given: Any) -> V:
 
 
 def run(run: Run, task: str, spend: Spend) -> schema.RunView:
-    return build(schema.RunView, run, task=task, tokens=spend.tokens, spend=spend)
+    return build(schema.RunView, run, task=task, tokens=spend.tokens, spend=spend, side_requests=[])
+
+
+def folded(rows: list[schema.RunView]) -> list[schema.RunView]:
+    """Moves each side request beneath its run, if that is among the rows."""
+    mains = {row.id: row for row in rows if not row.beside}
+    for row in reversed(rows):
+        if row.beside in mains:
+            mains[row.beside].side_requests.append(row)
+    return [row for row in rows if row.beside not in mains]
 
 
 def findings(records: Records) -> list[schema.FindingView]:

@@ -23,7 +23,9 @@ class Model:
         self, request: Request, policy: Policy, body: bytes, has_begun: bool = False
     ) -> Answer:
         """Sends a body upstream. `has_begun` says that the client has had a byte of its reply."""
-        if policy.repairing.retries and not has_begun:
+        if tried := request.caller.end_trial(body):
+            answer = tried
+        elif policy.repairing.retries and not has_begun:
             answer = await send_patiently(self.record.journal, request, policy.repairing, body)
         else:
             answer = await request.caller.upstream.send(request.http, body)
@@ -42,8 +44,9 @@ class Model:
         answer: Answer,
         ours: OurHeaders,
         tap: Tap | None,
+        given: bytes | None,
     ) -> web.StreamResponse:
-        """Passes the reply on as bytes, without decoding it."""
+        """Passes the reply on as bytes, without decoding it. `given` is from `Proofs.given`."""
         dialect, streams = request.dialect, answer.streams(request.streamed)
         edges = Edges(dialect.call_marker)
         try:
@@ -66,6 +69,8 @@ class Model:
                 self.record.spend.used(
                     request, answer, edges.usage(), lambda: said_length(edges, streams), is_whole
                 )
+                if given is not None:
+                    self.record.proofs.of_edges(request, edges, given)
                 if is_whole and not edges.called:
                     self.record.journal.answered(request, situation)
 

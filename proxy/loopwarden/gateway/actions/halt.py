@@ -52,6 +52,7 @@ async def halt(
     if form is Form.FINISH_TOOL and (tool := halting.finish_tool(expects)):
         said = saying(text, tool[0], {tool[1]: text})
     reply = dialect.synthesise(request.body, said)
+    record.proofs.of_reply(request, reply, writer.splicer.shown_id)
     await record.links.of_halt(request, reply, writer.splicer.shown_id)
     # A client that had asked for a summary will take the halt for one.
     await record.summaries.consider(request, reply)

@@ -10,7 +10,7 @@ from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSetti
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.errors import Forbidden, KeyRefused
 from loopwarden.dialects.routes import KEY_HEADERS, PROVIDERS, dialect_of_client
-from loopwarden.gateway.upstream.client import Upstream, Upstreams
+from loopwarden.gateway.upstream.client import Answer, Upstream, Upstreams
 from loopwarden.supervision.policy import Policy
 from loopwarden.trajectory.text import redacted
 
@@ -23,6 +23,18 @@ class Caller:
     name: str
     policy: Policy
     upstream: Upstream
+    trial: tuple[bytes, Answer] | None = None
+    """What was sent to see whether a refreshed token is accepted, and the answer, still unread."""
+
+    def end_trial(self, wanted: bytes | None = None) -> Answer | None:
+        """Gives the trial's answer if its request was `wanted`, and otherwise lets go of it."""
+        if self.trial is None:
+            return None
+        (sent, answer), self.trial = self.trial, None
+        if sent == wanted:
+            return answer
+        answer.response.close()
+        return None
 
     @property
     def listed(self) -> bool:

@@ -2,6 +2,7 @@
 
 from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.recording.links import Links
+from loopwarden.gateway.recording.proofs import Proofs
 from loopwarden.gateway.recording.spend import Accountant
 from loopwarden.gateway.recording.summaries import Summaries
 from loopwarden.gateway.reply.buffered import Proposal
@@ -16,12 +17,14 @@ class Recorder:
         self.journal = Journal(ledger, metrics)
         self.spend = Accountant(ledger, metrics)
         self.summaries = Summaries(ledger)
+        self.proofs = Proofs(ledger)
         self.links = Links(ledger)
 
     async def delivering(
         self, request: Request, situation: Situation, proposal: Proposal, shown_id: str
     ) -> None:
         """Records a reply before it ends, since the next request may come at once."""
+        self.proofs.of_reply(request, proposal.reply, shown_id)
         await self.summaries.consider(request, proposal.reply)
         choices = request.dialect.replies(proposal.reply)
         if proposal.complete and choices and not any(said.calls for said in choices):

@@ -37,7 +37,8 @@ class Accountant:
             self._ledger.balances.add(opened, Spend(tool_calls=calls))
         if not policy.needs_more_than_steps:
             return _NOT_READ
-        account, day, context = day_account(opened.run.owner, time.time()), NOTHING, 0
+        account = day_account(opened.run.payer or opened.run.owner, time.time())
+        day, context = NOTHING, 0
         if any(meter.startswith("day.") for meter in policy.metered):
             day = await self._ledger.balances.of(account)
         if CONTEXT in policy.watching:

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from loopwarden.dialects.bodies import Unreadable, parse
 from loopwarden.dialects.compaction import quotable
+from loopwarden.dialects.errors import NotStored
 from loopwarden.dialects.reader import Reader
 from loopwarden.dialects.routes import Endpoint
 from loopwarden.dialects.sizes import SLICE_MESSAGES, check_marks
@@ -16,6 +17,7 @@ from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.gateway.inbound.body import paced
 from loopwarden.gateway.inbound.stored import check_owner
 from loopwarden.gateway.request import Request
+from loopwarden.gateway.runs.claims import Claims
 from loopwarden.gateway.runs.parents import Parents
 from loopwarden.gateway.runs.provider_history import NOT_IN_REQUEST, rebuild
 from loopwarden.ledger.chains import Chains
@@ -24,9 +26,10 @@ from loopwarden.ledger.tracking import Arrival, track
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.summaries import phrases_of
 from loopwarden.trajectory.history import extend
-from loopwarden.trajectory.messages import Prompt
+from loopwarden.trajectory.messages import Prompt, is_synthetic
+from loopwarden.trajectory.tasks import task_in
 from loopwarden.trajectory.text import excerpt
-from loopwarden.trajectory.transcript import passages
+from loopwarden.trajectory.transcript import TASK, Passage, passages, shortened
 
 LONGEST_RUN_NAME = 256
 
@@ -36,6 +39,7 @@ class Runs:
         self._ledger = ledger
         self._chains = Chains(ledger)
         self._parents = Parents(ledger, self._chains)
+        self.claims = Claims(ledger)
         self._reader = Reader()
         self._accepted = accepted_keys
 
@@ -46,8 +50,9 @@ class Runs:
         endpoint: Endpoint,
         raw: bytes,
         arrived: float,
+        may_claim: bool = False,
     ) -> Request:
-        """Raises `Unreadable`, and `NotStored` for an id that cannot be used."""
+        """Raises `Unreadable`, `NotStored` for an id that cannot be used, and `Claimed`."""
         dialect, link = endpoint.dialect, None
         if caller.upstream.has_key and dialect.keeps_history:
             check_marks(raw)
@@ -76,10 +81,20 @@ class Runs:
             is_step=endpoint.is_step or compacts,
             compacts=compacts,
         )
+        parent = dialect.parent(body)
+        arrival.name = self.claims.id_of(caller.owner, arrival.name)
+        if may_claim and (history.steps or parent) and (name or link is None):
+            await self.claims.check(caller, arrival, raw)
+        if link is None and is_synthetic(parent):
+            raise NotStored("The reply that this request goes on from is no longer in the ledger.")
         opened, position = await track(self._ledger, arrival)
+        is_first = arrival.is_step and position.gained == position.at
+        task = task_in(messages) if is_first else ""
         if arrival.is_step and caller.policy.mode is not Mode.OFF:
             opened.accepted = opened.accepted or caller.listed or caller.owner in self._accepted
             if position.gained and (limit := self._ledger.transcripts.limit):
+                if task:
+                    opened.passages[TASK] = Passage(shortened(task, limit, caller.key))
                 texts = []
                 for text in passages(history, messages, position.gained, limit, caller.key):
                     texts.append(text)
@@ -102,5 +117,7 @@ class Runs:
             is_step=endpoint.is_step and not compacts,
             compacts=compacts,
         )
-        await self._parents.trace(request)
+        if arrival.is_step:
+            await self.claims.assign_payer(caller, opened)
+        await self._parents.trace(request, task, messages)
         return request

@@ -1,10 +1,12 @@
 """Links a sub-agent's run to its parent's, where a header or the client's own ids say so."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from multidict import CIMultiDictProxy
 
 from loopwarden.gateway.request import Request
+from loopwarden.gateway.runs.sides import Sides, is_agent
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
@@ -13,6 +15,7 @@ from loopwarden.ledger.tracking import named_id
 from loopwarden.supervision import slots
 from loopwarden.supervision.records import Child, Link
 from loopwarden.supervision.runs import Probe
+from loopwarden.trajectory.messages import Message
 
 PARENT = "x-loopwarden-parent"
 
@@ -25,20 +28,28 @@ class Parents:
     def __init__(self, ledger: Ledger, chains: Chains) -> None:
         self._ledger = ledger
         self._chains = chains
+        self._sides = Sides(ledger, chains)
 
-    async def trace(self, request: Request) -> None:
+    async def trace(self, request: Request, task: str, messages: Sequence[Message]) -> None:
+        """`task` is given with a run's first request, whose `messages` these are."""
         opened, headers = request.opened, request.http.headers
+        if opened.run.beside and opened.run.steps:  # It has turned out to be a conversation.
+            self._ledger.update(opened, beside="")
         if opened.traced or not request.is_step:
             return
         own, parent = _client_ids(headers)
-        if not opened.run.depth and (parent or headers.get(PARENT)):
+        acts, is_side = is_agent(request), False
+        if own and not (acts or headers.get(PARENT)):
+            is_side = await self._sides.join_session(request, own)
+        elif task and not (own or headers.get(PARENT)):
+            self._sides.compare(request, task, messages)
+        if not (opened.run.depth or is_side) and (parent or headers.get(PARENT)):
             with suppress(StoreError):
                 self._adopt(opened, await self._parent(request, parent))
-        # A side request, such as one for a title, has the agent's id but no tools and no steps.
-        is_agent = request.history.steps > 0 or bool(request.body.get("tools"))
-        if own and is_agent:
+        if own and acts:
             await self._chains.put(request.caller.owner, {own: Link(opened.run.id)}, opened)
-        opened.traced = not own or (is_agent and opened.accepted)
+            await self._sides.gather(request, own)
+        opened.traced = not own or (acts and opened.accepted)
 
     async def _parent(self, request: Request, alias: str) -> OpenRun | None:
         owner = request.caller.owner

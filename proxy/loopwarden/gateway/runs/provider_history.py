@@ -7,14 +7,13 @@ from msgspec.structs import replace
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, dump, parse_exactly
 from loopwarden.dialects.editing import has_results, mark_of, pack_items, unpack_items
-from loopwarden.dialects.errors import NotStored
 from loopwarden.dialects.sizes import read_link
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision.records import Link
 from loopwarden.trajectory.history import History, Reading, extend
-from loopwarden.trajectory.messages import Message, Reply, is_synthetic
+from loopwarden.trajectory.messages import Message, Reply
 from loopwarden.trajectory.text import fingerprint
 
 NOT_IN_REQUEST = -1
@@ -27,8 +26,6 @@ async def rebuild(
     parent, items, link = dialect.parent(body) or "", dialect.items(body), None
     with suppress(StoreError):
         link = await chains.get(caller.owner, parent)
-    if link is None and is_synthetic(parent):
-        raise NotStored("The reply that this request goes on from is no longer in the ledger.")
     if link and link.before and mark_of(items[: link.halted[0]]) == link.halted:
         link = link.before
     if link and (link.taken or link.unsent):

@@ -21,7 +21,7 @@ ROWS_PRUNED_AT_ONCE = 1_000
 
 _SAVE_RUN = """
     INSERT INTO runs (id, owner, tip, mark, length, updated, body) VALUES (?, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT (id) DO UPDATE SET tip = excluded.tip, mark = excluded.mark,
+    ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, tip = excluded.tip, mark = excluded.mark,
         length = excluded.length, updated = excluded.updated, body = excluded.body
     WHERE excluded.length >= length
 """

@@ -3,8 +3,8 @@ import { get } from "../api.js";
 import { NoRuns, RunTable } from "../parts/run-table.js";
 import { html } from "../ui.js";
 
-const STATES = ["running", "nudged", "held", "halted", "answered"];
-const BESIDES_WATCHERS = ["breakpoint", "person", "tools"];
+const STATES = ["running", "nudged", "held", "halted", "bypassed", "answered"];
+const BESIDES_WATCHERS = ["breakpoint", "bypass", "person", "tools"];
 
 /** @param {{query: URLSearchParams}} params */
 export const load = (params) => Promise.all([get("runs?{query}", params), get("policies")]);

@@ -28,7 +28,7 @@ export function Commands({ run }) {
   const willWait = run.commands.some(
     (one) => one.status === "pending" && ["pause", "stop"].includes(one.command),
   );
-  const canResume = willWait || ["halted", "held"].includes(run.state);
+  const canResume = willWait || ["halted", "bypassed", "held"].includes(run.state);
   return html`
     <form class="panel controls" aria-label="Commands">
       <h2>Steer</h2>

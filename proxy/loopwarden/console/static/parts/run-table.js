@@ -18,6 +18,12 @@ const COLUMNS = [
 /** @param {Api.RunView} run */
 const cells = (run) => COLUMNS.map(([, style, cell]) => html`<td class=${style}>${cell(run)}</td>`);
 
+/** A run's row, and those of its side requests. @param {Api.RunView} run */
+const rows = (run) =>
+  [run, ...run.side_requests].map(
+    (one) => html`<tr key=${one.id} class=${one === run ? null : "side"}>${cells(one)}</tr>`,
+  );
+
 /** @param {{runs: Api.RunView[]}} props */
 export const RunTable = ({ runs }) => html`
   <div class="panel flush">
@@ -25,7 +31,7 @@ export const RunTable = ({ runs }) => html`
       <thead>
         <tr>${COLUMNS.map(([title, style]) => html`<th class=${style} scope="col">${title}</th>`)}</tr>
       </thead>
-      <tbody>${runs.map((run) => html`<tr key=${run.id}>${cells(run)}</tr>`)}</tbody>
+      <tbody>${runs.flatMap(rows)}</tbody>
     </table>
   </div>`;
 
