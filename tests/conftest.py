@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import Agent
+from tests.support.operator import Operator
 from tests.support.proxy import Proxy, http_session
 from tests.support.speakers import SPEAKERS
 from tests.support.upstream import serving
@@ -87,3 +88,11 @@ def style(request):
 def agent(new_agent, style, stream):
     """An agent of each style, streaming and not."""
     return new_agent(style=style, stream=stream)
+
+
+@pytest.fixture
+async def operator(proxy, new_agent):
+    """It asks for `new_agent` so that its agents are stopped before their clients are closed."""
+    operator = Operator(proxy)
+    yield operator
+    await operator.close()

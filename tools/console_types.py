@@ -15,6 +15,7 @@ from loopwarden.console.api import schema
 ROUTES: dict[str, dict[str, Any]] = {
     "Get": {
         "session": schema.Session,
+        "status": schema.Status,
         "holds": schema.HoldList,
         "holds/{id}": schema.HoldWithTask,
         "runs?{query}": schema.RunList,
@@ -31,7 +32,7 @@ ROUTES: dict[str, dict[str, Any]] = {
         "holds/{id}/preview": schema.Previewed,
         "runs/{id}/why": schema.OpinionView,
         "runs/{id}/review": schema.OpinionView,
-        "runs/{id}/commands": Any,
+        "runs/{id}/commands": dict[Literal["effect"], str],
         "runs/{id}/settings": Any,
     },
 }

@@ -20,7 +20,9 @@ from loopwarden.config.problems import ConfigError
 from loopwarden.config.reloading import follow
 from loopwarden.config.settings import Settings
 from loopwarden.console import app, probes
+from loopwarden.console.api import status
 from loopwarden.console.api.opinions import OpinionRoutes
+from loopwarden.console.api.schema import Status
 from loopwarden.console.tokens import new_token
 from loopwarden.gateway.recording.prices import load_price_list
 from loopwarden.gateway.server import Gateway
@@ -80,6 +82,8 @@ class Service:
         self.admin_token = options.admin_token or new_token()
         self.ready = False
         self.url = self.admin_url = URL()
+        self.config_error = ""
+        """Why the configuration file, as it now stands, was refused."""
 
     @property
     def sign_in_url(self) -> str:
@@ -93,11 +97,13 @@ class Service:
         self.ledger.settings = settings
         self.metrics.reloads["ok"].inc()
         self.metrics.config_ok.set(1)
+        self.config_error = ""
         log.info("Reloaded the configuration.")
 
     def refuse_reload(self, error: ConfigError) -> None:
         self.metrics.reloads["error"].inc()
         self.metrics.config_ok.set(0)
+        self.config_error = str(error)
         log.error(f"Kept the old configuration, because the new one is not valid: {error}")
 
 
@@ -130,6 +136,7 @@ async def running(options: Options) -> AsyncIterator[Service]:
         opinions = OpinionRoutes(service.ledger, service.gateway.reviewer)
         stack.push_async_callback(opinions.close)
         console.add_routes(opinions.routes())
+        console.add_routes(status.routes(lambda: Status(str(service.url), service.config_error)))
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
         service.webhooks.console_url = str(service.admin_url)
         service.url = await listen(

@@ -4,6 +4,7 @@ import json
 from playwright.async_api import expect
 
 from loopwarden.config.keys import digest
+from tests.browser.looking import button, polls
 from tests.support import chat
 from tests.support.proxy import ADMIN_TOKEN
 from tests.support.scripts import Move, call, healthy, stuck
@@ -11,16 +12,6 @@ from tests.support.scripts import Move, call, healthy, stuck
 CHECK_IN = "policies: {default: {watchers: {check_in: {after: 3, every: 50, action: ask}}}}"
 ON_ERROR = "policies: {default: {breakpoints: {on_error: true}}}"
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-async def polls(page, count):
-    for _ in range(count):
-        async with page.expect_response("**/api/holds"):
-            pass
 
 
 async def test_signing_in_keeps_the_address_and_hides_the_cookie(proxy, stranger):
@@ -34,7 +25,7 @@ async def test_signing_in_keeps_the_address_and_hides_the_cookie(proxy, stranger
     await expect(stranger.get_by_role("heading", level=1)).to_have_text("Ship it.")
     assert await stranger.evaluate("document.cookie") == ""
     await button(stranger, "Sign out").click()
-    await expect(stranger.get_by_label("Token")).to_be_visible()
+    await expect(stranger.get_by_label("Token", exact=True)).to_be_visible()
     assert await stranger.context.cookies() == []
 
 
@@ -66,7 +57,7 @@ async def test_a_card_is_decided_by_keyboard_and_polling_keeps_what_was_typed(
     await page.keyboard.press("Enter")
     assert await working == "Done."
     assert upstream.last.raw.count(b"Skip the appendix.") == 1
-    await expect(card).to_have_count(0)
+    await expect(card).to_contain_text("Nudged by admin: “Skip the appendix.”")
     await expect(page.get_by_role("heading", level=1)).to_be_focused()
 
 
@@ -104,7 +95,7 @@ async def test_markup_shows_as_text_on_every_page(proxy, page, upstream, new_age
     card = page.get_by_role("article", name="Needs approval")
     await expect(card.get_by_role("heading")).to_have_text(MARKUP)
     await expect(card.locator(".call .tool")).to_have_text("<i>x</i>")
-    await expect(card.locator("pre")).to_have_text(json.dumps({"q": MARKUP}))
+    await expect(card.locator(".fields dd")).to_have_text(MARKUP)
     await button(card, "Approve").click()
     await working
     await page.get_by_role("link", name="Runs", exact=True).click()
@@ -152,7 +143,7 @@ async def test_filters_follow_the_address_and_shadow_shows_what_it_would_do(prox
     )
 
 
-async def test_a_read_only_token_gets_no_buttons(proxy, stranger):
+async def test_a_read_only_token_is_told_why_it_has_no_buttons(proxy, stranger):
     token = json.dumps({"name": "wall", "sha256": digest("looking"), "read_only": True})
     await proxy.restart(f"{ON_ERROR}\nconsole: {{tokens: [{token}]}}")
     await proxy.send(chat.loop(0))
@@ -160,6 +151,7 @@ async def test_a_read_only_token_gets_no_buttons(proxy, stranger):
     await stranger.goto("/#token=looking")
     await expect(stranger.get_by_role("article")).to_be_visible()
     await expect(stranger.locator("main button")).to_have_count(0)
+    await expect(stranger.get_by_role("main")).to_contain_text("Your token is read-only")
     held.cancel()
 
 

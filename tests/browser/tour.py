@@ -9,8 +9,9 @@ from playwright.async_api import expect
 
 from tests.console.crowd import crowd
 from tests.support import chat
+from tests.support.operator import policy
 from tests.support.proxy import listed
-from tests.support.scripts import Move, call
+from tests.support.scripts import Call, Move, call
 
 FOLDER = Path(os.environ.get("SCREENSHOTS", "build/screenshots"))
 SIZES = {"wide": {"width": 1280, "height": 800}, "narrow": {"width": 390, "height": 800}}
@@ -88,6 +89,43 @@ async def test_every_page_fits_its_width(proxy, stranger, upstream, new_agent):
     await photograph(stranger, "policies", "/#/policies", "Every setting")
     for task in working:
         task.cancel()
+
+
+async def test_the_state_of_things_fits_its_width(proxy, page, upstream, new_agent, operator):
+    budget = {"run": {"rounds": 3, "tokens": 20_000}}
+    await proxy.restart(policy(tools={"ask": ["refund"]}, watchers={"budget": budget}))
+    letter = "Dear Zoë,\n\n" + "We are sorry that your order came late. " * 30
+    refund = Call("refund", {"letter": letter, "amount": 9000, "order": {"id": "A-1042"}})
+    moves = {
+        "Refund the postage.": call("refund", amount=5, currency="EUR"),
+        "Refund Zoë's order.": Move(calls=(refund, Call("close_ticket", {"ticket": 311}))),
+    }
+    upstream.script = lambda seen: moves.get(seen.texts[0]) or Move("Refunded.")
+    working = []
+    for task in moves:
+        working.append(operator.start(new_agent(task=task)))
+        await expect(page.get_by_role("article")).to_have_count(len(working))
+    working[1].cancel()
+    moves.clear()
+    await operator.decide(await operator.hold(), "refuse", "It was not ours.")
+    await photograph(page, "approvals", "/#/", "Ended")
+
+    summary = Move("I read three of the eight pages. None mentions the old limits.")
+    upstream.script = lambda seen: SURVEY[seen.steps] if seen.may_call else summary
+    halted, failed = new_agent(task="Read the docs.", tools=tools), new_agent(tools=tools)
+    halted.offer(read_file={"path": {"type": "string"}})
+    await halted.run()
+    await operator.adjust(halted.runs[0], budget={"run": {"rounds": 10}}, check_in={"after": 8})
+    await photograph(page, "wrap-up", f"/#/runs/{halted.runs[0]}", "Settings changed")
+    await failed.run(requests=1)
+    upstream.answer_with(status=500, text='{"error": {"message": "The server had an error."}}')
+    await asyncio.gather(failed.run(), return_exceptions=True)
+    upstream.handler, upstream.script = None, lambda seen: Move("Shipped 2.4.1.\nAll checks pass.")
+    await failed.run()
+    await proxy.reconfigure(policy(wachers={}))
+    await photograph(page, "answer", f"/#/runs/{failed.runs[0]}", "was refused")
+    await page.evaluate("document.documentElement.style.fontSize = '200%'")
+    await page.screenshot(path=FOLDER / "large-text.png")
 
 
 async def test_the_largest_pages_appear(proxy, page):

@@ -140,6 +140,10 @@ class Settings(Section, frozen=True):
     ledger: LedgerSettings = Field(default_factory=LedgerSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)
 
+    def key_name(self, digest: str, former_name: str) -> str:
+        """The name that a key has now. One that is no longer listed keeps its former name."""
+        return next((key.name for key in self.keys if key.sha256 == digest), former_name)
+
     def policy_name(self, key_name: str) -> str:
         return next((key.policy for key in self.keys if key.name == key_name), DEFAULT)
 

@@ -25,9 +25,11 @@ _DECODER = json.JSONDecoder()
 
 
 class Edges:
-    """The first and the last bytes of a reply."""
+    """The first and the last bytes of a reply. Until it makes a call, about `keep` of the first."""
 
-    def __init__(self, call_marker: bytes = b"") -> None:
+    def __init__(self, call_marker: bytes = b"", keep: int = 0) -> None:
+        self.kept: list[bytes] = []
+        self._keep = keep
         self.size = 0
         self.called = False
         """Whether `call_marker` has gone by."""
@@ -37,8 +39,10 @@ class Edges:
         self._tail_size = 0
 
     def add(self, chunk: bytes) -> None:
-        self.size += len(chunk)
         self.called = self.called or self._call_marker in chunk
+        if not self.called and self.size < self._keep:
+            self.kept.append(chunk)
+        self.size += len(chunk)
         if len(self.head) < HEAD:
             self.head += chunk[:HEAD]
         self._tail.append(chunk)

@@ -56,6 +56,7 @@ class Decisions:
             supervisor.advance(watched[:stop], gaps)
             await asyncio.sleep(0)  # A long history must not hold up other requests.
         supervisor.advance(watched, gaps)
+        self._journal.note_policy(request)
         self._journal.assign_group(request, supervisor.policy)
         readings = await self._accountant.readings(request, supervisor.policy)
         return Situation(

@@ -97,6 +97,7 @@ class Pipeline:
                         request, raw, body = request.without_body(), b"", b""
                     response = await self._model.relay(request, situation, answer, ours, tap, given)
         except UpstreamUnreachable as error:
+            self._record.endings.failed(request, str(error))
             response = error_reply(dialect, error, ours.as_dict())
         finally:  # A client may hang up as soon as it has the last event.
             self._record.journal.ended(request, ours.action, self._clock())
@@ -116,6 +117,8 @@ class Pipeline:
         try:
             response = await self._act(request, situation, verdict, body, writer)
         except (ProxyError, ConnectionError) as error:
+            if isinstance(error, UpstreamUnreachable):
+                self._record.endings.failed(request, str(error))
             response = await writer.fail_or_break_off(error)
         except (Unreadable, RecursionError):
             response = await writer.fail(Unchecked("The request or its reply nests too deeply."))
@@ -139,6 +142,7 @@ class Pipeline:
             if proposal is None:
                 proposal = await ask_until_whole(self._model, request, situation, writer, body)
             if not proposal.ok:
+                self._record.endings.refused(request, proposal.status, proposal.raw)
                 return await deliver_error(request, proposal, writer)
             verdict, checked = await self._check_calls(request, situation, proposal, writer)
             if verdict.refusal is None:

@@ -118,6 +118,10 @@ class Policy(Section, frozen=True):
         return {name: settings for name, settings in self.watchers if settings.enabled}
 
     @cached_property
+    def digest(self) -> int:
+        return fingerprint(self.model_dump_json(fallback=str))  # A plug-in may use any type.
+
+    @cached_property
     def tuning(self) -> Tuning:
         tools = self.tools
         patterns = [[one.pattern for one in each] for each in (self.automatic_prompts, self.noise)]

@@ -51,6 +51,17 @@ class WrapUp(Struct, frozen=True, tag="wrap_up"):
     text: str
 
 
+class Failure(Struct, frozen=True, tag="failure"):
+    """A request got an error in place of the model's reply."""
+
+    at: int
+    step: int
+    time: float
+    reason: str
+    words: str = ""
+    """What the upstream said, if text is kept."""
+
+
 class HoldKind(StrEnum):
     STALL = "stall"
     BUDGET = "budget"
@@ -263,6 +274,7 @@ Record = (
     | Repair
     | Stop
     | WrapUp
+    | Failure
     | Hold
     | Decision
     | PreviewAsked

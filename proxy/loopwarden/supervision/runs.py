@@ -39,6 +39,8 @@ class State(StrEnum):
     ANSWERED = "answered"
     BYPASSED = "bypassed"
     """We halt it, and it goes on with replies from elsewhere."""
+    FAILED = "failed"
+    """Its latest request got an error from the upstream."""
 
 
 class Group(StrEnum):
@@ -95,6 +97,10 @@ class Run(Struct, frozen=True, omit_defaults=True):
     """The run that it is listed under, if it is a side request."""
     payer: str = ""
     """The digest of the key whose day it spends from, if that key has been refreshed since."""
+    policy: str = ""
+    """The name of the policy that its latest request came under."""
+    policy_mode: str = ""
+    policy_digest: int = 0
     group: Group | None = None
     before_stall: Spend | None = None
     """What it had spent when it first stalled, if it has."""

@@ -12,6 +12,7 @@ from loopwarden.supervision.records import (
     Child,
     Command,
     Decision,
+    Failure,
     Grant,
     Hold,
     Intervention,
@@ -28,6 +29,7 @@ from loopwarden.supervision.records import (
     WrapUp,
 )
 from loopwarden.trajectory.edits import Anchor, Mend, Nudge, Rewrite, Veto
+from loopwarden.trajectory.text import fingerprint
 from loopwarden.watchers.base import Action
 
 R = TypeVar("R", bound=Record)
@@ -90,6 +92,10 @@ def halt_told(since: int) -> Slot[Told]:
 
 def wrap_up(at: int) -> Slot[WrapUp]:
     return Slot(f"wrap_up:{at}")
+
+
+def failure(at: int, reason: str) -> Slot[Failure]:
+    return Slot(f"failure:{at}:{fingerprint(reason):x}")
 
 
 def told(watcher: str, occasion: str) -> Slot[Told]:

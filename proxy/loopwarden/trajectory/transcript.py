@@ -36,6 +36,11 @@ class Passage(Struct, frozen=True, omit_defaults=True, gc=False):
     calls: tuple[ShownCall, ...] = ()
 
 
+def answer_position(at: int) -> int:
+    """The position under which the answer to a request of `at` entries is kept. No entry has it."""
+    return TASK - 1 - at
+
+
 def passages(
     history: History, messages: Sequence[Message], count: int, limit: int, key: str
 ) -> Iterator[Passage | None]:

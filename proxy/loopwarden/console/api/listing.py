@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Container
 from functools import partial
 
 from pydantic import Field
@@ -22,15 +23,18 @@ class RunQuery(Section, frozen=True):
     limit: int = Field(default=50, ge=1, le=BATCH)
     cursor: float = Field(default=math.inf, gt=0)
 
-    def matches(self, run: Run) -> bool:
+    def matches(self, run: Run, owners: Container[str]) -> bool:
+        """`owners` has the digest of the key that is now named `key`, which may be renamed."""
         return (
-            self.key in (None, run.key)
+            (self.key in (None, run.key) or run.owner in owners)
             and self.state in (None, run.state)
             and self.watcher in (None, *run.watchers)
         )
 
 
-async def page(ledger: Ledger, query: RunQuery) -> tuple[list[Run], float | None]:
+async def page(
+    ledger: Ledger, query: RunQuery, owners: Container[str]
+) -> tuple[list[Run], float | None]:
     """Return a page and the next cursor. A cursor is a time, so runs of one time share a page."""
     found: list[Run] = []
     before, scanned = query.cursor, 0
@@ -40,7 +44,7 @@ async def page(ledger: Ledger, query: RunQuery) -> tuple[list[Run], float | None
         is_last = len(batch) < size
         whole = batch if is_last else [run for run in batch if run.updated > batch[-1].updated]
         for run in whole:
-            if query.matches(run):
+            if query.matches(run, owners):
                 if len(found) >= query.limit and run.updated < found[-1].updated:
                     return found, found[-1].updated
                 found.append(run)

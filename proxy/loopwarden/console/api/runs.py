@@ -55,10 +55,11 @@ class RunRoutes:
         given = {name: value for name, value in request.query.items() if value}
         query, ledger = validate(given, listing.RunQuery), self._ledger
         await ledger.flush()
-        runs, cursor = await listing.page(ledger, query)
+        owners = {key.sha256 for key in self._settings().keys if key.name == query.key}
+        runs, cursor = await listing.page(ledger, query, owners)
         # A hold whose client has left times out only when someone looks.
         runs = [(await self._controls.run(r.id)).run if r.state is State.HELD else r for r in runs]
-        runs = list(filter(query.matches, runs))
+        runs = [run for run in runs if query.matches(run, owners)]
         ids = [run.id for run in runs]
         tasks = await reports.tasks_of(ledger, runs)
         spent = await ledger.attempt(lambda: ledger.store.spend(ids))
@@ -74,7 +75,10 @@ class RunRoutes:
         opened = await self._controls.run(request.match_info["id"])
         entries, passages = await self._read(opened.run.id)
         run, records = opened.run, opened.records
-        policy = self._settings().policy_of(run.key)
+        settings = self._settings()
+        name = settings.policy_name(settings.key_name(run.owner, run.key))
+        policy = settings.policies[name]
+        ran_under = (run.policy, run.policy_digest)
         changes = steering.by_time(records, Adjustment)
         commands = steering.by_time(records, Command)
         kept = self._ledger.transcripts
@@ -88,7 +92,9 @@ class RunRoutes:
             can_ask=has_text and can_be_asked(policy),
             opinions=[schema.OpinionView(**asdict(one)) for one in opinions],
             reviews=[schema.ReviewView(**asdict(one)) for one in reviews],
-            findings=views.findings(records),
+            findings=views.findings(records, kept),
+            failures=views.failures(records, kept),
+            answer=views.answer(run, passages),
             repairs=steering.by_time(records, Repair),
             holds=[hold for hold in holds if hold.waits],
             cards=[hold for hold in holds if not hold.waits],
@@ -97,7 +103,11 @@ class RunRoutes:
                 schema.AdjustmentView(c.at, c.time, c.by, orjson.loads(c.layer), c.resets)
                 for c in changes
             ],
-            policy=self._settings().policy_name(run.key),
+            # A run from before policies were noted has only its key's present one to show.
+            policy=run.policy or name,
+            policy_mode=run.policy_mode or policy.mode,
+            policy_changed=bool(run.policy) and ran_under != (name, policy.digest),
+            policy_settings=_run_settings(policy),
             settings=_run_settings(adjusted(policy, changes)),
             timeline=timeline(entries, passages, records),
         )
@@ -122,10 +132,10 @@ class RunRoutes:
         if not (layer or resets):
             raise ApiError(400, f"Name at least one of {', '.join(SettingsBody.model_fields)}.")
         run = (await self._controls.run(request.match_info["id"])).run
+        settings = self._settings()
+        base = settings.policy_of(settings.key_name(run.owner, run.key))
         try:
-            policy = await self._controls.adjust(
-                run.id, layer, request[CALLER].name, self._settings().policy_of(run.key), resets
-            )
+            policy = await self._controls.adjust(run.id, layer, request[CALLER].name, base, resets)
         except ValidationError as error:
             raise bad_input(error, Policy) from None
         return json_response({"run": run.id, "settings": _run_settings(policy)})

@@ -26,6 +26,18 @@ class Session(Struct):
     read_only: bool
 
 
+class Status(Struct):
+    agents_url: str
+    config_error: str
+    """Why the configuration file was refused, while an earlier one still applies."""
+
+
+class ArgumentField(Struct):
+    name: str
+    value: str
+    is_text: bool
+
+
 class CallView(Struct):
     tool: str
     arguments: str
@@ -33,6 +45,7 @@ class CallView(Struct):
 
 class HoldCall(ShownCall, frozen=True):
     edited: bool = False
+    fields: tuple[ArgumentField, ...] = ()
 
 
 class PreviewView(Struct):
@@ -95,6 +108,13 @@ class Previewed(Struct):
 
 class FindingView(records.Intervention, frozen=True):
     recovered: bool = False
+    wrap_up: str | None = None
+    """The model's summary, if it was asked for one at this halt."""
+
+
+class AnswerView(Struct):
+    at: int
+    text: str
 
 
 class OpinionView(records.Opinion, frozen=True):
@@ -186,7 +206,16 @@ class RunDetail(RunView):
     cards: list[HoldView]
     commands: list[CommandView]
     adjustments: list[AdjustmentView]
+    failures: list[records.Failure]
+    answer: AnswerView | None
+    """The model's last words, while the run has gone no further."""
     policy: str
+    """The policy that its latest request came under, and below, that policy's mode at the time."""
+    policy_mode: str
+    policy_changed: bool
+    """Whether its next request would come under other settings."""
+    policy_settings: RunSettings
+    """What `settings` would be without the run's own."""
     settings: RunSettings
     timeline: list[TimelineRow]
 

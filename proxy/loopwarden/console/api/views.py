@@ -1,6 +1,7 @@
 """Builds the API's views from runs and their records."""
 
 import time
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -8,13 +9,15 @@ from msgspec.structs import replace
 
 from loopwarden.config.settings import TranscriptSettings
 from loopwarden.console.api import schema
+from loopwarden.console.api.fields import fields_of
 from loopwarden.ledger.store import DAY_S
-from loopwarden.supervision import steering
+from loopwarden.supervision import slots, steering
 from loopwarden.supervision.commands import ends_with_its_turn
 from loopwarden.supervision.holds import card_id
-from loopwarden.supervision.records import Command, Hold, Intervention, Preview, Recovery
+from loopwarden.supervision.records import Command, Failure, Hold, Intervention, Preview, Recovery
 from loopwarden.supervision.runs import Run, State
 from loopwarden.supervision.slots import Records
+from loopwarden.trajectory.transcript import Passage, answer_position
 from loopwarden.trajectory.usage import Spend
 
 V = TypeVar("V", bound=Struct)
@@ -39,23 +42,54 @@ def folded(rows: list[schema.RunView]) -> list[schema.RunView]:
     return [row for row in rows if row.beside not in mains]
 
 
-def findings(records: Records) -> list[schema.FindingView]:
+def findings(records: Records, kept: TranscriptSettings) -> list[schema.FindingView]:
     recovered = {one.at for one in steering.each(records, Recovery)}
     return [
-        build(schema.FindingView, one, recovered=one.action == "nudge" and one.at in recovered)
+        build(
+            schema.FindingView,
+            one,
+            recovered=one.action == "nudge" and one.at in recovered,
+            wrap_up=_wrap_up(records, one) if _is_kept(kept, one.time) else None,
+        )
         for one in steering.by_time(records, Intervention)
     ]
+
+
+def failures(records: Records, kept: TranscriptSettings) -> list[Failure]:
+    return [
+        one if _is_kept(kept, one.time) else replace(one, words="")
+        for one in steering.by_time(records, Failure)
+    ]
+
+
+def answer(run: Run, passages: Mapping[int, Passage]) -> schema.AnswerView | None:
+    passage = passages.get(answer_position(run.length))
+    if passage is None or run.state is not State.ANSWERED:
+        return None
+    return schema.AnswerView(run.length, passage.text)
+
+
+def _wrap_up(records: Records, finding: Intervention) -> str | None:
+    wrap_up = slots.wrap_up(finding.at).read(records)
+    return wrap_up.text if wrap_up and finding.action == "halt" and not finding.shadow else None
+
+
+def _is_kept(kept: TranscriptSettings, written: float) -> bool:
+    return kept.limit > 0 and time.time() - written < kept.days * DAY_S
 
 
 def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> schema.HoldView:
     """Build a hold's view. It has its text while it is open, and then as long as `kept` allows."""
     decided = steering.decision_on(records, hold)
-    shown = [build(schema.HoldCall, call, edited=False) for call in hold.shown]
+    shown = [
+        build(schema.HoldCall, call, edited=False, fields=tuple(fields_of(call.arguments)))
+        for call in hold.shown
+    ]
     for edit in steering.rewrites(records, hold):
         if edit.call < len(shown) and shown[edit.call].result is not None:
             shown[edit.call] = replace(shown[edit.call], result=edit.text, edited=True)
     seen = records.get(steering.preview_slot(records, hold))
-    if decided and not (kept.limit and time.time() - hold.time < kept.days * DAY_S):
+    if decided and not _is_kept(kept, hold.time):
         shown, seen = [], None
     return build(
         schema.HoldView,

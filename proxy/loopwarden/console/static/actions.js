@@ -1,9 +1,10 @@
 // How a component asks the API to do something, and reports the result.
 
-import { createContext, useContext, useState } from "./ui.js";
+import { createContext, useContext, useRef, useState } from "./ui.js";
 
 export const AppContext = createContext({
   canAct: false,
+  agentsUrl: "",
   notify: /** @type {(text: string, failed?: boolean) => void} */ (() => {}),
   refresh: () => {},
 });
@@ -14,9 +15,11 @@ export const useCanAct = () => useContext(AppContext).canAct;
 export function useAction() {
   const { notify, refresh } = useContext(AppContext);
   const [busy, setBusy] = useState(false);
+  const running = useRef(false); // Two events can come before the next drawing.
   /** @param {() => Promise<unknown>} work */
   async function act(work) {
-    if (busy) return;
+    if (running.current) return;
+    running.current = true;
     setBusy(true);
     try {
       const outcome = await work();
@@ -24,6 +27,7 @@ export function useAction() {
     } catch (error) {
       notify(/** @type {Error} */ (error).message, true);
     }
+    running.current = false;
     setBusy(false);
     refresh();
   }
@@ -34,6 +38,10 @@ export function useAction() {
   };
   return { busy, act, submit };
 }
+
+/** Makes a click handler for which a double click is one. @param {(event: MouseEvent) => void} handle */
+export const once = (handle) => (/** @type {MouseEvent} */ event) =>
+  event.detail > 1 || handle(event);
 
 /** Makes a field's input handler. @param {(value: string) => void} handle */
 export const inputTo = (handle) => (/** @type {Event} */ event) =>

@@ -2,7 +2,7 @@
 
 import { AppContext } from "./actions.js";
 import { signIn } from "./api.js";
-import { Header, SignIn } from "./parts/frame.js";
+import { Header, SignIn, Standing } from "./parts/frame.js";
 import { usePolling } from "./polling.js";
 import { routeOf } from "./routes.js";
 import { html, render, useEffect, useLayoutEffect, useRef, useState } from "./ui.js";
@@ -13,7 +13,7 @@ function App() {
   const [route, setRoute] = useState(() => routeOf(location.hash));
   const [notice, setNotice] = useState({ text: "", failed: false });
   const notify = (text = "", failed = false) => setNotice({ text, failed });
-  const { session, open, path, data, error, refresh } = usePolling(route);
+  const { session, status, open, path, data, error, refresh } = usePolling(route);
   const waiting = open?.holds.length ?? 0;
   useFocus(path);
 
@@ -40,7 +40,7 @@ function App() {
   });
 
   function content() {
-    const page = html`<${route.Page} ...${route} data=${data} open=${open} />`;
+    const page = html`<${route.Page} ...${route} data=${data} />`;
     if (session === null) return html`<${SignIn} />`;
     if (path !== route.path) return html`<p class="faint">Loading…</p>`;
     if (data) return html`<div class="page" key=${path}>${page}</div>`;
@@ -52,11 +52,12 @@ function App() {
   }
 
   const warning = data && error && `${error.message} This page may be out of date.`;
+  const context = { canAct: !session?.read_only, agentsUrl: status?.agents_url, notify, refresh };
   return html`
-    <${AppContext.Provider} value=${{ canAct: !session?.read_only, notify, refresh }}>
+    <${AppContext.Provider} value=${context}>
       <${Header} session=${session} section=${route.section} waiting=${waiting} />
       ${warning && html`<p class="fault" role="alert">${warning}</p>`}
-      <main>${content()}</main>
+      <main><${Standing} session=${session} status=${status} />${content()}</main>
       <div class="notices" role="status">
         ${notice.text && html`<p class=${notice.failed && "failed"}>${notice.text}</p>`}
       </div>

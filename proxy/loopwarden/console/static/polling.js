@@ -8,6 +8,7 @@ const HIDDEN_POLL_MS = 5000;
  * @typedef {object} Polled
  * @property {Api.Session | null} [session] Undefined until it is known, and null if signed out.
  * @property {Api.HoldList} [open] The open holds, which every page counts.
+ * @property {Api.Status} [status]
  * @property {string} [path] The page that `data` and `error` belong to.
  * @property {unknown} [data]
  * @property {import("./api.js").ApiError} [error]
@@ -45,14 +46,20 @@ async function load(route, previous) {
   const { path } = route;
   const oldData = previous.path === path ? previous.data : undefined;
   try {
-    const requests = Promise.all([get("session"), get("holds"), route.load(route, oldData)]);
-    const [session, open, data] = await requests;
-    return { session, open, path, data };
+    const requests = Promise.all([
+      get("session"),
+      get("status"),
+      get("holds"),
+      route.load(route, oldData),
+    ]);
+    const [session, status, open, data] = await requests;
+    return { session, status, open, path, data };
   } catch (thrown) {
     const error = /** @type {import("./api.js").ApiError} */ (thrown);
     if (error.status === 401) return { session: null, path };
     const session = await get("session").catch(() => previous.session);
+    const status = await get("status").catch(() => previous.status);
     const isRefused = error.status >= 400 && error.status < 500;
-    return { ...previous, session, path, error, data: isRefused ? undefined : oldData };
+    return { ...previous, session, status, path, error, data: isRefused ? undefined : oldData };
   }
 }

@@ -7,7 +7,7 @@ from loopwarden.gateway.actions.retries import send_patiently
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.recording.summaries import Tap
 from loopwarden.gateway.reply.buffered import HoldBack, Proposal, receive
-from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
+from loopwarden.gateway.reply.relay import is_broken_off, read_whole, relay, whole_reply
 from loopwarden.gateway.reply.writer import OurHeaders, Writer
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
@@ -48,7 +48,7 @@ class Model:
     ) -> web.StreamResponse:
         """Passes the reply on as bytes, without decoding it. `given` is from `Proofs.given`."""
         dialect, streams = request.dialect, answer.streams(request.streamed)
-        edges = Edges(dialect.call_marker)
+        edges = Edges(dialect.call_marker, self.record.endings.bytes_to_keep)
         try:
             if streams:
                 endings = dialect.stream_endings if answer.is_stream else ()
@@ -56,9 +56,13 @@ class Model:
                 response = await relay(request.http, answer, ours.as_dict(), edges, endings, listen)
                 if tap:
                     await tap.finish()
+                if is_broken_off(request.http) and not edges.ends_with(dialect.stream_endings):
+                    self.record.endings.failed(request, "The reply broke off before its end.")
                 return response
             whole = await read_whole(answer)
             edges.add(whole)
+            if not answer.ok:
+                self.record.endings.refused(request, answer.response.status, whole)
             if tap:
                 await tap.read(whole)
             return whole_reply(answer, whole, ours.as_dict())
@@ -73,6 +77,8 @@ class Model:
                     self.record.proofs.of_edges(request, edges, given)
                 if is_whole and not edges.called:
                     self.record.journal.answered(request, situation)
+                    kept = b"".join(edges.kept)
+                    self.record.endings.relayed_answer(request, kept, len(kept) < edges.size)
 
     async def ask(
         self, request: Request, policy: Policy, writer: Writer, body: bytes, hold_back: HoldBack

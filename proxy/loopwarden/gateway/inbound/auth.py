@@ -23,6 +23,7 @@ class Caller:
     name: str
     policy: Policy
     upstream: Upstream
+    policy_name: str = DEFAULT
     trial: tuple[bytes, Answer] | None = None
     """What was sent to see whether a refreshed token is accepted, and the answer, still unread."""
 
@@ -72,8 +73,8 @@ class Directory:
             raise KeyRefused("This API key is not listed." if key else "An API key is required.")
         if upstream.has_key and not upstream.serves(f"{method} {route}"):
             raise Forbidden("This upstream does not list the route among its `routes`.")
-        policy = self.settings.policies[listed.policy if listed else DEFAULT]
-        return Caller(key, owner, listed.name if listed else UNKNOWN, policy, upstream)
+        name, policy = (listed.name, listed.policy) if listed else (UNKNOWN, DEFAULT)
+        return Caller(key, owner, name, self.settings.policies[policy], upstream, policy)
 
 
 def _key_in(headers: CIMultiDictProxy[str]) -> str:

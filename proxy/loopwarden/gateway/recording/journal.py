@@ -124,6 +124,14 @@ class Journal:
             opened.dropped |= lost
             self._metrics.edits_dropped[request.caller.name].inc(len(lost))
 
+    def note_policy(self, request: Request) -> None:
+        """Keeps with the run which policy it is under, since the configuration may change."""
+        run, name, policy = request.opened.run, request.caller.policy_name, request.caller.policy
+        if (run.policy, run.policy_digest) != (name, policy.digest):
+            self._ledger.update(
+                request.opened, policy=name, policy_mode=policy.mode, policy_digest=policy.digest
+            )
+
     def assign_group(self, request: Request, policy: Policy) -> None:
         run, share = request.opened.run, policy.control_group if request.enforced else 0
         group = run.group if run.group and share else group_of(run.id, share)

@@ -1,5 +1,6 @@
 """Everything that is written down about a request, in one place."""
 
+from loopwarden.gateway.recording.endings import Endings
 from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.recording.links import Links
 from loopwarden.gateway.recording.proofs import Proofs
@@ -18,6 +19,7 @@ class Recorder:
         self.spend = Accountant(ledger, metrics)
         self.summaries = Summaries(ledger)
         self.proofs = Proofs(ledger)
+        self.endings = Endings(ledger)
         self.links = Links(ledger)
 
     async def delivering(
@@ -29,4 +31,5 @@ class Recorder:
         choices = request.dialect.replies(proposal.reply)
         if proposal.complete and choices and not any(said.calls for said in choices):
             self.journal.answered(request, situation)
+            self.endings.answer(request, proposal.reply)
         await self.links.of_reply(request, proposal.reply, shown_id)

@@ -81,3 +81,7 @@ def break_off(request: web.BaseRequest) -> None:
     """Closes the connection with no last chunk, so that a broken stream never looks complete."""
     if request.transport:
         request.transport.close()
+
+
+def is_broken_off(request: web.BaseRequest) -> bool:
+    return request.transport is None or request.transport.is_closing()

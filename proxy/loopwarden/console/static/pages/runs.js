@@ -3,7 +3,7 @@ import { get } from "../api.js";
 import { NoRuns, RunTable } from "../parts/run-table.js";
 import { html } from "../ui.js";
 
-const STATES = ["running", "nudged", "held", "halted", "bypassed", "answered"];
+const STATES = ["running", "nudged", "held", "halted", "bypassed", "answered", "failed"];
 const BESIDES_WATCHERS = ["breakpoint", "bypass", "person", "tools"];
 
 /** @param {{query: URLSearchParams}} params */

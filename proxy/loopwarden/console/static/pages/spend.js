@@ -26,8 +26,8 @@ const keyRow = ({ key, spend }) => [
   reviewerCost(spend),
   whole(spend.requests),
   whole(spend.tool_calls),
-  compact(spend.tokens),
-  compact(spend.cached),
+  whole(spend.tokens),
+  whole(spend.cached),
 ];
 
 /** @param {string} name @param {Api.GroupTotals} totals */

@@ -1,10 +1,11 @@
 // A hold, or a check-in that does not wait, with its buttons.
 
-import { inputTo, useAction, useCanAct } from "../actions.js";
+import { inputTo, once, useAction, useCanAct } from "../actions.js";
 import { now, post } from "../api.js";
 import { badge, count, duration, Fact, sentence, taskOf, toolName } from "../format.js";
 import { html, useLayoutEffect, useState } from "../ui.js";
 import { HoldCalls, Preview, PreviewButton } from "./inspector.js";
+import { usePlaces, useSteadiness } from "./places.js";
 
 export const KINDS = {
   check_in: "Check-in",
@@ -15,6 +16,7 @@ export const KINDS = {
   tool: "Needs approval",
 };
 const ON_TIMEOUT = { continue: "Goes on", nudge: "Is nudged", stop: "Stops", closed: "Closes" };
+const JUST_MOVED = "This card has just moved or appeared, so nothing was done. Read it first.";
 const OUTCOMES = { continue: "Continued", nudge: "Nudged", stop: "Stopped" };
 const TOOL_OUTCOMES = { continue: "Approved", nudge: "Refused", stop: "Stopped" };
 
@@ -25,29 +27,34 @@ export function ending({ kind }, { outcome, by, message }) {
   return `${done} ${by ? `by ${by}` : "when time ran out"}${message ? `: “${message}”` : "."}`;
 }
 
-/** @param {{holds: (Api.HoldView | Api.HoldWithTask)[]}} props */
-export function Cards({ holds }) {
-  // A turn's check-ins share a key, so that the next one keeps what has been typed into the card.
-  const cards = holds.map(
-    (hold) => html`<${Card} key=${hold.decision ? hold.id : hold.card} hold=${hold} />`,
-  );
-  return html`<div class="cards">${cards}</div>`;
+/** @param {{holds: import("./places.js").Hold[], pinned?: string}} props */
+export function Cards({ holds, pinned }) {
+  const { places, clear } = usePlaces(holds, pinned);
+  const cards = places.map(({ key, hold }) => html`<${Card} key=${key} hold=${hold} />`);
+  return html`
+    <div class="cards">${cards}</div>
+    ${clear && html`<button class="quiet clear" onClick=${clear}>Clear ended cards</button>`}`;
 }
 
-/** @param {{hold: Api.HoldView | Api.HoldWithTask}} props */
+/** @param {{hold: import("./places.js").Hold}} props */
 function Card({ hold }) {
   const canAct = useCanAct();
+  const { card, isSteady } = useSteadiness(hold);
+  const [words, setWords] = useState("");
   const [editing, setEditing] = useState(/** @type {number | null} */ (null));
   useLayoutEffect(() => setEditing(null), [hold.id]);
   const { decision, last_tools: tools } = hold;
   const isWaiting = hold.waits && !decision;
   const isPaused = hold.kind === "pause" || hold.kind === "breakpoint";
   const task = "task" in hold && taskOf({ id: hold.run, task: hold.task });
-  const choices = html`<${Choices} hold=${hold} isPaused=${isPaused} disabled=${editing !== null} />`;
+  const choices = html`
+    <${Choices} hold=${hold} isPaused=${isPaused} disabled=${editing !== null}
+      isSteady=${isSteady} words=${words} onWords=${setWords} />`;
   return html`
-    <article class="panel card ${isWaiting ? "waiting" : ""}" aria-label=${KINDS[hold.kind]}>
+    <article class="panel card ${isWaiting ? "waiting" : ""} ${decision ? "ended" : ""}"
+      aria-label=${KINDS[hold.kind]} ref=${card}>
       <header>
-        ${badge(KINDS[hold.kind], isWaiting ? "held" : "notify")}
+        ${decision ? badge("Ended") : badge(KINDS[hold.kind], isWaiting ? "held" : "notify")}
         <span class="faint">${hold.key} · step ${hold.step}</span>
         ${!decision && html`<span class="deadline">${deadline(hold)}</span>`}
       </header>
@@ -60,8 +67,18 @@ function Card({ hold }) {
       </dl>
       <${HoldCalls} hold=${hold} isPaused=${isPaused} editing=${editing} onEdit=${setEditing} />
       <${Preview} hold=${hold} />
-      ${decision ? html`<p class="ending">${ending(hold, decision)}</p>` : canAct && choices}
+      ${decision ? html`<${Ending} hold=${hold} decision=${decision} words=${words.trim()} />` : canAct && choices}
     </article>`;
+}
+
+/** @param {{hold: Api.HoldView, decision: Api.DecisionView, words: string}} props */
+function Ending({ hold, decision, words }) {
+  const unsent = words && !decision.message.includes(words);
+  return html`
+    <div class="outcome">
+      <p class="ending">${ending(hold, decision)}</p>
+      ${unsent && html`<p>Your words were not sent: “${words}”</p>`}
+    </div>`;
 }
 
 /** @param {Api.HoldView} hold */
@@ -71,28 +88,37 @@ function deadline(hold) {
   return `${outcome} in ${duration(hold.deadline - now())}`;
 }
 
-/** @param {{hold: Api.HoldView, isPaused: boolean, disabled: boolean}} props */
-function Choices({ hold, isPaused, disabled }) {
+/**
+ * @param {{hold: Api.HoldView, isPaused: boolean, disabled: boolean, isSteady: boolean,
+ *   words: string, onWords: (words: string) => void}} props
+ */
+function Choices({ hold, isPaused, disabled, isSteady, words, onWords }) {
   const { busy, act } = useAction();
-  const [words, setWords] = useState("");
   /** @param {Api.DecisionView["outcome"]} decision */
   function decides(decision, step = false) {
-    const onClick = (/** @type {MouseEvent} */ event) => {
-      if (event.detail > 1) return; // A double click must not decide the card that has moved up.
-      const body = { decision, step, message: decision === "continue" ? "" : words.trim() };
-      act(async () => ending(hold, (await post("holds/{id}", { id: hold.id }, body)).decision));
-    };
-    return { type: "button", onClick, disabled, "aria-busy": busy };
+    /** @param {MouseEvent} event */
+    async function send(event) {
+      // A key press goes to the focused button wherever that is, so only a pointer can miss.
+      if (!isSteady && event.detail > 0) throw new Error(JUST_MOVED);
+      const body = { decision, step, message: words.trim() };
+      const decided = await post("holds/{id}", { id: hold.id }, body);
+      onWords("");
+      return ending(hold, decided.decision);
+    }
+    const onClick = once((event) => act(() => send(event)));
+    return { type: "button", onClick, disabled, "aria-busy": busy, "aria-disabled": !isSteady };
   }
   const isTool = hold.kind === "tool";
+  const approve = hold.shown.length > 1 ? `Approve all ${hold.shown.length}` : "Approve";
   const goOn = isPaused ? "Continue" : "Keep going";
+  const nudge = isPaused ? "Nudge and continue" : "Nudge";
   return html`
     <div class="choices">
-      <input autocomplete="off" aria-label="Message" value=${words} onInput=${inputTo(setWords)}
-        placeholder="${isTool ? "Why you refuse" : "Your words for a nudge"} (optional)" />
+      <input autocomplete="off" aria-label="Message" value=${words} onInput=${inputTo(onWords)}
+        placeholder="Your words for the model (optional)" />
       <div class="buttons">
-        <button ...${decides("nudge")}>${isTool ? "Refuse" : "Nudge"}</button>
-        <button class="primary" ...${decides("continue")}>${isTool ? "Approve" : goOn}</button>
+        <button ...${decides("nudge")}>${isTool ? "Refuse" : nudge}</button>
+        <button class="primary" ...${decides("continue")}>${isTool ? approve : goOn}</button>
         ${isPaused && html`<button ...${decides("continue", true)}>One step</button>`}
         ${hold.waits && !isTool && html`<${PreviewButton} hold=${hold} disabled=${disabled} />`}
         <button class="danger" ...${decides("stop")}>Stop</button>

@@ -1,8 +1,9 @@
 // What happened between a run's steps: findings, holds, commands and changes of settings.
 
-import { ago, badge, sentence } from "../format.js";
+import { ago, badge, sentence, visible } from "../format.js";
 import { html } from "../ui.js";
 import { ending, KINDS } from "./card.js";
+import { changesInWords } from "./limits.js";
 
 /** @typedef {ReturnType<typeof eventsOf>[number]} RunEvent */
 
@@ -12,7 +13,7 @@ const COMMANDS = { nudge: "Nudge", pause: "Pause", stop: "Stop", resume: "Resume
 const STATUSES = {
   pending: "Waits for the run's next request.",
   sent: "Sent.",
-  "not sent": "Not sent: the model answered first.",
+  "not sent": "Not sent: the turn ended first.",
 };
 
 /** @param {Api.CommandView | Api.AdjustmentView} change @param {string} title */
@@ -38,7 +39,7 @@ export function eventsOf(run) {
     tone: one.shadow ? "shadow" : one.action,
     title: one.shadow ? `Would ${one.action}` : DONE[one.action],
     source: one.shadow ? `${one.watcher} (shadow)` : one.watcher,
-    text: sentence(one.reason),
+    text: [sentence(one.reason), wrapUp(one.wrap_up)],
     outcome: one.recovered && `The run changed course ${one.shadow ? "unaided" : "after this"}.`,
   }));
   const holds = allHolds.map((one) => ({
@@ -56,10 +57,29 @@ export function eventsOf(run) {
   }));
   const adjustments = run.adjustments.map((one) => ({
     ...byUser(one, "Settings changed"),
-    text: html`<code>${JSON.stringify(one.settings)}</code>`,
+    text: changesInWords(one).map((change) => html`<span class="change">${change}</span>`),
     outcome: "",
   }));
-  return [...findings, ...holds, ...commands, ...adjustments].sort((a, b) => a.time - b.time);
+  const failures = run.failures.map((one) => ({
+    ...one,
+    tone: "failed",
+    title: "No reply",
+    source: "upstream",
+    text: [one.reason, one.words && quotation(one.words)],
+    outcome: "",
+  }));
+  const events = [...findings, ...holds, ...commands, ...adjustments, ...failures];
+  return events.sort((a, b) => a.time - b.time);
+}
+
+/** @param {string} text */
+const quotation = (text) => html`<span class="quotation">${visible(text)}</span>`;
+
+/** @param {string | null} summary */
+function wrapUp(summary) {
+  if (summary === null) return null;
+  if (!summary) return " The model was asked to sum up, and gave no summary.";
+  return [" The model was asked to sum up, and said:", quotation(summary)];
 }
 
 /** @param {{event: RunEvent}} props */

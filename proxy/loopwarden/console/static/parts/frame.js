@@ -2,10 +2,12 @@
 
 import { useAction } from "../actions.js";
 import { signIn, signOut } from "../api.js";
-import { badge } from "../format.js";
+import { badge, block } from "../format.js";
 import { html } from "../ui.js";
 
 const MENU = { "#/": "Needs you", "#/runs": "Runs", "#/spend": "Spend", "#/policies": "Policies" };
+const READ_ONLY =
+  "Your token is read-only, so there are no buttons to decide or steer. To act, sign in with another.";
 
 /** @param {{session?: Api.Session, section: string, waiting: number}} props */
 export function Header({ session, section, waiting }) {
@@ -29,6 +31,19 @@ export function Header({ session, section, waiting }) {
       ${session && menu}
     </header>`;
 }
+
+/** What holds for every page. @param {{session?: Api.Session, status?: Api.Status}} props */
+export const Standing = ({ session, status }) => html`
+  ${status?.config_error && html`<${RefusedConfiguration} why=${status.config_error} />`}
+  ${session?.read_only && html`<p class="standing faint">${READ_ONLY}</p>`}`;
+
+/** @param {{why: string}} props */
+const RefusedConfiguration = ({ why }) => html`
+  <section class="panel standing refused" role="alert">
+    <h2>The configuration file was refused</h2>
+    ${block(why)}
+    <p>The previous configuration still applies. Correct the file, and it is loaded at once.</p>
+  </section>`;
 
 export function SignIn() {
   const { submit } = useAction();

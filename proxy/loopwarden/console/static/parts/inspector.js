@@ -4,10 +4,13 @@ import { useAction, useCanAct } from "../actions.js";
 import { post } from "../api.js";
 import { badge, block, toolName } from "../format.js";
 import { html, useLayoutEffect, useRef } from "../ui.js";
+import { Arguments } from "./arguments.js";
 
-/** @param {{call: Api.CallView, children?: unknown}} props */
+/** @param {{call: Api.CallView & {fields?: Api.ArgumentField[]}, children?: unknown}} props */
 export const Call = ({ call, children }) => html`
-  <div class="call">${toolName(call.tool)}${call.arguments && block(call.arguments)}${children}</div>`;
+  <div class="call">
+    ${toolName(call.tool)}<${Arguments} text=${call.arguments} fields=${call.fields} />${children}
+  </div>`;
 
 /** @param {{hold: Api.HoldView, isPaused: boolean, editing: number | null, onEdit: Function}} props */
 export function HoldCalls({ hold, isPaused, editing, onEdit }) {
@@ -27,9 +30,12 @@ export function HoldCalls({ hold, isPaused, editing, onEdit }) {
         ${block(call.result)}
       </div>`;
   }
+  const { length } = hold.shown;
+  const several = length > 1 ? ` ${length} calls, all or none` : "";
+  const wanted = `The model ${hold.decision ? "wanted" : "wants"} to run${several}`;
   return html`
     <details open=${isPaused || hold.kind === "tool"}>
-      <summary>${hold.kind === "tool" ? "The model wants to run" : "Latest result"}</summary>
+      <summary>${hold.kind === "tool" ? wanted : "Latest result"}</summary>
       ${hold.shown.map((call, index) => html`<${Call} call=${call}>${result(call, index)}<//>`)}
     </details>`;
 }
@@ -61,8 +67,9 @@ function Editor({ hold, index, onClose }) {
 export function PreviewButton({ hold, disabled }) {
   const { busy, act } = useAction();
   async function ask() {
-    const { preview } = await post("holds/{id}/preview", { id: hold.id });
-    return !preview && "The model has not answered yet. Its reply will appear on the card.";
+    const { preview, decided } = await post("holds/{id}/preview", { id: hold.id });
+    if (preview || decided) return;
+    return "The model has not answered yet. Its reply will appear on the card.";
   }
   const label = busy ? "Asking the model…" : "Preview";
   return html`<button onClick=${() => act(ask)} disabled=${disabled}>${label}</button>`;

@@ -10,10 +10,14 @@ const TIMEOUT_MS = 600_000; // The reviewer's own timeout normally ends the wait
 /** A step's explanation, or a button to ask. @param {{run: Api.RunDetail, step: number}} props */
 export function Why({ run, step }) {
   const canAsk = useCanAct() && run.can_ask;
-  const opinion = run.opinions.find((one) => one.kind === "why" && one.step === step);
-  const ask = () => post("runs/{id}/why", { id: run.id }, { step }, TIMEOUT_MS);
-  if (opinion) return html`<div class="inside"><${Opinion} opinion=${opinion} /></div>`;
-  return canAsk && html`<div class="inside"><${AskButton} label="Why?" ask=${ask} /></div>`;
+  const opinion = run.opinions.findLast((one) => one.kind === "why" && one.step === step);
+  if (!opinion && !canAsk) return null;
+  const ask = () => post("runs/{id}/why", { id: run.id }, { step, again: !!opinion }, TIMEOUT_MS);
+  return html`
+    <div class="inside">
+      ${opinion && html`<${Opinion} opinion=${opinion} />`}
+      ${canAsk && html`<${AskButton} label=${opinion ? "Ask again" : "Why?"} ask=${ask} />`}
+    </div>`;
 }
 
 /** @param {{run: Api.RunDetail}} props */
@@ -21,13 +25,12 @@ export function Review({ run }) {
   const canAsk = useCanAct() && run.can_ask;
   const opinion = run.opinions.findLast((one) => one.kind === "review");
   if (!opinion && !canAsk) return null;
-  const isCurrent = opinion && opinion.step >= run.steps;
-  const ask = () => post("runs/{id}/review", { id: run.id }, {}, TIMEOUT_MS);
+  const ask = () => post("runs/{id}/review", { id: run.id }, { again: !!opinion }, TIMEOUT_MS);
   return html`
     <section class="panel" aria-label="Review">
       <h2>Review</h2>
       ${opinion && html`<${Opinion} opinion=${opinion} />`}
-      ${canAsk && !isCurrent && html`<${AskButton} label="Review this run" ask=${ask} />`}
+      ${canAsk && html`<${AskButton} label=${opinion ? "Review again" : "Review this run"} ask=${ask} />`}
     </section>`;
 }
 
@@ -44,7 +47,7 @@ function AskButton({ label, ask }) {
 const Opinion = ({ opinion }) => html`
   <p class="faint">${opinion.label} (${opinion.model}, at step ${opinion.step})</p>
   ${opinion.done && html`<p>Task done: ${badge(opinion.done)}</p>`}
-  <p>${visible(opinion.text)}</p>
+  <p>${visible(opinion.text) || "The model gave no reason."}</p>
   <${Points} title="What went wrong" points=${opinion.went_wrong} />
   <${Points} title="Lessons" points=${opinion.lessons} />`;
 

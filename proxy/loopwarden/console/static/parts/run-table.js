@@ -1,5 +1,6 @@
+import { AppContext } from "../actions.js";
 import { ago, badge, compact, taskOf, toolName, whole } from "../format.js";
-import { html } from "../ui.js";
+import { html, useContext } from "../ui.js";
 import { cost } from "./spend.js";
 
 /** @type {[heading: string, style: string, cell: (run: Api.RunView) => unknown][]} */
@@ -35,11 +36,13 @@ export const RunTable = ({ runs }) => html`
     </table>
   </div>`;
 
-export const NoRuns = () => html`
-  <div class="panel empty">
-    <h2>No runs yet</h2>
-    <p>Point an agent at the agents' port, 4100 unless you chose another:</p>
-    <pre>export OPENAI_BASE_URL=http://127.0.0.1:4100/v1
-export ANTHROPIC_BASE_URL=http://127.0.0.1:4100</pre>
-    <p class="faint">Its run appears here with its first reply from the model.</p>
-  </div>`;
+export function NoRuns() {
+  const { agentsUrl } = useContext(AppContext);
+  return html`
+    <div class="panel empty">
+      <h2>No runs yet</h2>
+      <p>Point an agent at the agents' port:</p>
+      <pre>${`export OPENAI_BASE_URL=${agentsUrl}/v1\nexport ANTHROPIC_BASE_URL=${agentsUrl}`}</pre>
+      <p class="faint">Its run appears here with its first reply from the model.</p>
+    </div>`;
+}

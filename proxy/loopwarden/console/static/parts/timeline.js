@@ -34,8 +34,15 @@ export function Timeline({ run }) {
   return html`
     <${Strip} steps=${steps.filter(isStep)} events=${events} />
     ${hidden > 0 && html`<button class="earlier" onClick=${earlier}>Show earlier (${hidden} more)</button>`}
-    <ol class="timeline">${rows}</ol>`;
+    <ol class="timeline">${rows}${run.answer && html`<${Answer} text=${run.answer.text} />`}</ol>`;
 }
+
+/** @param {{text: string}} props */
+const Answer = ({ text }) => html`
+  <li class="event final" data-tone="running" aria-label="Final answer">
+    <header>${badge("Final answer", "running")}</header>
+    <p>${visible(text)}</p>
+  </li>`;
 
 /**
  * The whole run at a glance. In a long one, a cell stands for several steps.
