@@ -180,8 +180,9 @@ async def test_a_resend_gets_its_first_verdict_though_that_try_spent_the_rest(pr
 
 
 async def test_endless_resends_do_not_get_around_a_budget(proxy):
-    await proxy.restart(budget("day: {rounds: 1}"))
-    actions = [(await proxy.send(reading(0))).action for _ in range(5)]
+    await proxy.restart(budget("day: {rounds: 2}"))
+    await proxy.send(reading(0))
+    actions = [(await proxy.send(reading(1))).action for _ in range(5)]
     assert actions == ["forward"] * 3 + ["halt"] * 2
 
 

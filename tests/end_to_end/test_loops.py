@@ -85,7 +85,7 @@ async def test_a_resent_request_changes_nothing(proxy, upstream):
     once = await proxy.send_each(chat.loop(12), key="another-dummy-key")
     upstream.received.clear()
     for steps, expected in enumerate(once):
-        replies = [await proxy.send(chat.loop(steps)) for _ in range(3)]
+        replies = [await proxy.send(chat.loop(steps)) for _ in range(3 if steps else 1)]
         assert {(one.action, one.run) for one in replies} == {(expected.action, replies[0].run)}
     assert len({one.raw for one in upstream.received}) == len(once) - 1
     assert await proxy.metric("interventions_total") == 2 * 3

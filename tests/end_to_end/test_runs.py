@@ -53,7 +53,8 @@ async def test_one_history_under_two_keys_is_two_runs(proxy, upstream):
 
 
 async def test_copies_of_a_request_that_arrive_together_count_once(proxy, upstream):
-    for steps in range(6):
+    await proxy.send(chat.loop(0))
+    for steps in range(1, 6):
         replies = await asyncio.gather(*(proxy.send(chat.loop(steps)) for _ in range(4)))
         assert len({(reply.run, reply.action) for reply in replies}) == 1
         assert len({one.raw for one in upstream.received[-4:]}) == 1
@@ -83,11 +84,15 @@ async def test_a_fork_inherits_the_nudges_that_it_shares(proxy, upstream, restar
     if restart:
         await proxy.restart()
     fork = await proxy.send(
-        chat.loop(nudged_at) + chat.step("other", "read", "The handbook.", path="a")
+        chat.loop(nudged_at + 1) + chat.step("other", "read", "The handbook.", path="a")
     )
     assert (fork.action, fork.run == parent[-1].run) == ("forward", False)
-    assert upstream.last.messages[:-2] == shared.messages
+    assert upstream.last.messages[:-4] == shared.messages
     assert upstream.last.nudges == 1
+
+    # The nudge led to another reply than this one.
+    await proxy.send(chat.loop(nudged_at) + chat.step("third", "read", "The index.", path="b"))
+    assert upstream.last.nudges == 0
 
 
 @pytest.mark.parametrize("shrink", [trimmed, headless, stubbed])
@@ -102,7 +107,8 @@ async def test_a_shrunken_history_rejoins_its_run(proxy, upstream, shrink, resta
         shown = {one.get("tool_call_id") for one in history}
         if replies[-1].action != "halt":
             assert nudges_by_call(upstream.last) == {k: nudges[k] for k in shown & set(nudges)}
-        assert (await proxy.send(history)).action == replies[-1].action
+        if steps:  # An opening that has been answered is a new run each time.
+            assert (await proxy.send(history)).action == replies[-1].action
         if restart:
             await proxy.restart()
     assert actions(replies) == actions(whole)

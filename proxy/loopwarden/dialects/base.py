@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.bodies import (
     Changes,
@@ -15,6 +16,7 @@ from loopwarden.dialects.bodies import (
     as_object,
     as_objects,
     as_text,
+    raw_fields,
 )
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
@@ -23,6 +25,7 @@ from loopwarden.dialects.splicing import Splicer, add_usage
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import SYNTHETIC, Call, Message, Reply
+from loopwarden.trajectory.text import fingerprint
 from loopwarden.trajectory.usage import Usage
 
 Items = list[Any]
@@ -116,6 +119,14 @@ class Dialect(ABC):
 
     def is_streamed(self, body: Json) -> bool:
         return bool(body.get("stream"))
+
+    def digests(self, raw: bytes, seed: int) -> tuple[int, int]:
+        """Hashes of a body without its request to stream: with its history, and without."""
+        fields = raw_fields(raw)
+        setting = seed
+        for name in sorted(fields.keys() - {"stream", "stream_options", self.history_field}):
+            setting = xxh3_64_intdigest(fields[name], fingerprint(name, setting))
+        return xxh3_64_intdigest(fields.get(self.history_field, raw), setting), setting
 
     def only_compacts(self, body: Json) -> bool:
         """Whether the request asks for a summary of the history, and not for its next step."""

@@ -12,6 +12,8 @@ Json = dict[str, Any]
 Changes = Mapping[str, Json]
 """New arguments, by the id of the call."""
 
+_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
 
 class Unreadable(ValueError):
     """A body is not what its route calls for. The message quotes none of it."""
@@ -90,3 +92,11 @@ def _object(body: object) -> Json:
     if not isinstance(body, dict):
         raise Unreadable("the body is not a JSON object")
     return body
+
+
+def raw_fields(raw: bytes) -> dict[str, memoryview]:
+    """The bytes of each of a body's fields, unparsed. Empty if they cannot be told apart."""
+    try:
+        return {name: memoryview(value) for name, value in _split_fields(raw).items()}
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return {}

@@ -10,12 +10,11 @@ from collections import OrderedDict
 from collections.abc import Generator
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from loopwarden.dialects.base import Dialect, Items
-from loopwarden.dialects.bodies import Json, Unreadable, parse
+from loopwarden.dialects.bodies import Json, Unreadable, parse, raw_fields
 from loopwarden.dialects.sizes import SLICE_MESSAGES, check_marks, read_slice
 from loopwarden.trajectory.attempts import AttemptReader
 from loopwarden.trajectory.history import History, Reading, extend
@@ -35,7 +34,6 @@ MOST_LANDMARKS = 8_192
 ENDS_PER_LANDMARK = 8
 
 _PLACEHOLDER = secrets.token_hex(8)
-_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Prefix(NamedTuple):
@@ -148,11 +146,8 @@ def _parse_rest(dialect: Dialect, raw: bytes, known: _Prefix) -> tuple[bytes, Js
 
 def _span(raw: bytes, field: str) -> tuple[int, int] | None:
     """Where the content of a list begins and ends."""
-    try:
-        listed = memoryview(_split_fields(raw)[field])
-    except (msgspec.DecodeError, KeyError, ValueError, RecursionError):
-        return None
-    if listed[0] != ord("["):
+    listed = raw_fields(raw).get(field)
+    if listed is None or listed[0] != ord("["):
         return None
     start, ending = raw.find(listed[:STRIDE]), bytes(listed[-STRIDE:-1])
     return start + 1, start + len(listed) - 1 - (len(ending) - len(ending.rstrip()))

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -45,6 +47,7 @@ class Decisions:
         self._accountant = accountant
         self._reviews = reviews
         self._lapses = lapses
+        self._numbers = count()
 
     async def situation_of(self, request: Request) -> Situation:
         opened, own = request.opened, request.history.entries
@@ -67,6 +70,7 @@ class Decisions:
             latest=own[previous_length(own) :],
             position=request.position,
             now=time.time(),
+            request_id=f"{self._ledger.process}-{next(self._numbers)}",
             readings=readings,
             is_step=request.is_step,
             dialect=request.dialect.name,
@@ -79,22 +83,12 @@ class Decisions:
     async def on_request(
         self, request: Request, situation: Situation, decided: Decided | None = None
     ) -> Verdict:
-        """Decides and commits, and decides again if what the verdict rested on has changed."""
         if decided:
             situation = replace(situation, now=time.time())
-        while True:
-            verdict = decide(situation, decided)
-            if verdict.confirm:
-                await self._reviews.confirm(
-                    request.opened, situation, _sent(request), verdict.confirm
-                )
-                continue
-            try:
-                if not verdict.claims or await self._journal.claim(request, verdict.claims):
-                    break
-            except StoreError:
-                situation = replace(situation, store_is_up=False)
-        await self._journal.commit(request, verdict)
+        verdict = await self._commit(request, situation, partial(decide, decided=decided))
+        while halt := verdict.confirm:
+            await self._reviews.confirm(request.opened, situation, _sent(request), halt)
+            verdict = await self._commit(request, situation, decide)
         if not decided:
             self._journal.note_stall(request, verdict.stall)
         if verdict.review is not None:
@@ -115,7 +109,19 @@ class Decisions:
             readable=proposal.readable,
             hooking=None if proposal.hooked else hooking,
         )
-        verdict = check_calls(replace(situation, now=time.time()), offer, decided)
+        check = partial(check_calls, offer=offer, decided=decided)
+        return await self._commit(request, replace(situation, now=time.time()), check)
+
+    async def _commit(
+        self, request: Request, situation: Situation, judge: Callable[[Situation], Verdict]
+    ) -> Verdict:
+        """Writes a verdict's records. If a claim is lost or cannot be stored, it judges again."""
+        while (verdict := judge(situation)).claims:
+            try:
+                if await self._journal.claim(request, verdict.claims):
+                    break
+            except StoreError:
+                situation = replace(situation, store_is_up=False)
         await self._journal.commit(request, verdict)
         return verdict
 

@@ -7,6 +7,7 @@ Only `supervision.decide` and `supervision.check_calls` choose an action. The re
 
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 
 from aiohttp import web
 
@@ -27,7 +28,7 @@ from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.reply.buffered import Proposal, deliver, deliver_error
 from loopwarden.gateway.reply.writer import OurHeaders, Writer, error_reply
 from loopwarden.gateway.request import Request
-from loopwarden.gateway.runs.locate import Runs
+from loopwarden.gateway.runs.locate import Incoming, Runs
 from loopwarden.gateway.runs.refreshing import Refreshes
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer.scheduling import Reviews
@@ -63,10 +64,23 @@ class Pipeline:
     async def supervise(
         self, http: web.BaseRequest, caller: Caller, endpoint: Endpoint, read: ReadBody
     ) -> web.StreamResponse:
+        with ExitStack() as when_over:
+            return await self._supervise(http, caller, endpoint, read, when_over)
+
+    async def _supervise(
+        self,
+        http: web.BaseRequest,
+        caller: Caller,
+        endpoint: Endpoint,
+        read: ReadBody,
+        when_over: ExitStack,
+    ) -> web.StreamResponse:
         arrived, dialect = self._clock(), endpoint.dialect
         raw, began = await read(http), time.monotonic()
         try:
-            request = await self._runs.locate(http, caller, endpoint, raw, arrived)
+            request = await self._runs.locate(
+                Incoming(http, endpoint, raw, arrived, when_over), caller
+            )
             if isinstance(request, web.Response):  # The upstream has refused a new token.
                 return request
             situation = await self._decide.situation_of(request)
@@ -91,7 +105,7 @@ class Pipeline:
                 response = await self._with_care(request, situation, verdict, body, ours)
             else:
                 with await self._model.send(request, situation.policy, body) as answer:
-                    tap = self._record.summaries.tap(request) if answer.ok else None
+                    tap = self._record.tap(request) if answer.ok else None
                     given = self._record.proofs.given(request)
                     if answer.streams(request.streamed):
                         request, raw, body = request.without_body(), b"", b""
@@ -145,8 +159,11 @@ class Pipeline:
                 self._record.endings.refused(request, proposal.status, proposal.raw)
                 return await deliver_error(request, proposal, writer)
             verdict, checked = await self._check_calls(request, situation, proposal, writer)
+            if verdict.is_spent:  # Another try of the request has had this approved reply.
+                proposal = None
+                continue
             if verdict.refusal is None:
-                await self._record.delivering(request, situation, checked, writer.splicer.shown_id)
+                await self._record.delivering(request, situation, checked, writer)
                 return await deliver(request, checked, writer)
             # After a veto, the model sees what it really said, and not what a hook made of it.
             request = await veto(self._record, request, proposal, verdict.refusal, writer)

@@ -3,9 +3,11 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from cachetools import LRUCache
 
+from loopwarden.ledger.store import MOST_CANDIDATES
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, indexed
 from loopwarden.supervision.supervisor import Supervisor
@@ -36,6 +38,10 @@ class OpenRun:
     spend: Spend = NOTHING
     resends: int = 0
     """How often its latest request has come again."""
+    connections: int = 0
+    """How many of its requests this process has open."""
+    has_twins: bool = False
+    """Whether its latest request was like that of another run."""
     traced: bool = False
     """Whether its place among sub-agents has been settled."""
     supervisor: Supervisor | None = None
@@ -92,7 +98,8 @@ class RunCache:
     def find(self, probe: Probe) -> dict[str, OpenRun]:
         found = {run_id: self._runs[run_id] for run_id in probe.ids if run_id in self._runs}
         for value in (*probe.tips, *probe.marks):
-            found.update(self._index.get(indexed(probe.owner, value), ()))
+            if sharers := self._index.get(indexed(probe.owner, value)):
+                found.update(islice(reversed(sharers.items()), MOST_CANDIDATES))
         return {run_id: one for run_id, one in found.items() if one.run.owner == probe.owner}
 
     def put(self, opened: OpenRun, run: Run) -> None:

@@ -203,6 +203,10 @@ class Controls:
 
     async def _store(self, opened: OpenRun, command: Command) -> bool:
         """Whether it is the first with its number, which orders the commands of all replicas."""
+        run = opened.run
+        if command.order is Order.RESUME and run.state is State.HALTED and run.is_at_opening:
+            # No reply shows whose run it is, so it takes the next request that opens alike.
+            self._ledger.reindex(opened, answered=0, given=0, updated=command.time)
         return await self._ledger.record(opened, slots.command(command.id), command) == command
 
     async def _withdraw(self, opened: OpenRun, commands: Sequence[Command]) -> None:

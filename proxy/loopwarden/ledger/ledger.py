@@ -1,9 +1,10 @@
 """Caches runs, writes their changes behind, and keeps them usable while the store is down."""
 
 import asyncio
+import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
 from loopwarden.ledger.store import Links, Store, StoreError, UnknownFormat
 from loopwarden.supervision import slots
 from loopwarden.supervision.records import Decision, Hold, Link, Record
-from loopwarden.supervision.runs import Probe, StoredRun
+from loopwarden.supervision.runs import Probe, Run, StoredRun
 from loopwarden.telemetry.logs import Lapses, log, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.trajectory.entries import Entry
@@ -38,6 +39,8 @@ PRUNE_S = 60.0
 class Ledger:
     def __init__(self, store: Store, metrics: Metrics, lapses: Lapses) -> None:
         self.store = store
+        self.process = secrets.token_hex(4)
+        """Names this process in the runs whose requests it has open."""
         self.settings = Settings()
         self.cache = RunCache()
         self.links = link_cache()
@@ -147,6 +150,29 @@ class Ledger:
         """Changes what describes a run, and not what it is found by."""
         opened.run = replace(opened.run, **fields)
         self.touch(opened)
+
+    def reindex(self, opened: OpenRun, **fields: object) -> None:
+        """Changes fields of a run that it may be found by."""
+        run = replace(opened.run, **fields)
+        if self.cache.get(run.id) is opened:
+            self.cache.put(opened, run)
+        opened.run = run
+        self.touch(opened)
+
+    @contextmanager
+    def connection(self, opened: OpenRun) -> Iterator[None]:
+        """Counts a request as open. Once none is, a resend may take its place."""
+        opened.connections += 1
+        try:
+            yield
+        finally:
+            opened.connections -= 1
+            if not opened.connections and opened.run.connected == self.process:
+                self.reindex(opened, connected="")
+
+    def is_connected(self, run: Run) -> bool:
+        """Whether a request of the run is open. With a store of our own, only we can have one."""
+        return run.connected == self.process or (self.store.shared and bool(run.connected))
 
     async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
         """Records a decision on a hold. Returns the first one, which is the one that counts."""

@@ -1,5 +1,6 @@
 """Finds a request's run, or begins one, and brings it up to that request."""
 
+import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,8 +12,9 @@ from msgspec.structs import replace
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import MOST_CANDIDATES, StoreError
-from loopwarden.supervision import laps, runs
-from loopwarden.supervision.records import Record
+from loopwarden.supervision import laps, matching, runs, slots
+from loopwarden.supervision.matching import Clues
+from loopwarden.supervision.records import Claim, Record
 from loopwarden.supervision.runs import SUMMARISED, Match, Position, Probe, Run
 from loopwarden.supervision.summaries import Phrases
 from loopwarden.trajectory.edits import Edit
@@ -21,6 +23,10 @@ from loopwarden.trajectory.history import History
 from loopwarden.trajectory.text import encode
 
 ID_LENGTH = 16
+
+PATIENCE_S = 1.0
+"""How long a retry waits for word that its first try has hung up, which may be on its way."""
+LOOK_AGAIN_S = 0.1
 
 
 @dataclass(slots=True)
@@ -32,11 +38,10 @@ class Arrival:
     history: History
     phrases: Callable[[bool], Phrases]
     """Reads the texts that may quote a summary, with the first reply or without."""
-    now: float
     arrived: float
     """When it began to come in, by the clock that gaps are measured with."""
+    clues: Clues
     name: str = ""
-    retry: bool = False
     is_step: bool = True
     """False for a request that only looks at its history. It gets a copy of the run."""
     compacts: bool = False
@@ -49,7 +54,7 @@ class Arrival:
     def probe(self) -> Probe:
         if self.name:  # A client may also send back the id that we gave it.
             return Probe(self.owner, ids=(self.name, named_id(self.owner, self.name)))
-        return runs.probe(self.owner, self.entries)
+        return matching.probe(self.owner, self.clues)
 
 
 def named_id(owner: str, name: str) -> str:
@@ -58,34 +63,64 @@ def named_id(owner: str, name: str) -> str:
 
 
 async def track(ledger: Ledger, arrival: Arrival) -> tuple[OpenRun, Position]:
-    """A healthy request costs at most one read. With the store down, the cache has to do."""
+    """Finds or begins the run. A healthy request costs at most one read."""
     probe = arrival.probe()
     found = _match(ledger, arrival, probe)
-    inherited: dict[str, Record] = {}
     if ledger.store.shared or not _is_next_step(found, arrival):
-        with suppress(StoreError):
-            is_known = _has_steps_of(found)
-            await ledger.refresh(probe if is_known else _with_summarised(probe))
-            if is_known and not _match(ledger, arrival, probe):  # The cache was out of date.
-                await ledger.refresh(_with_summarised(probe))
-        found = _match(ledger, arrival, probe)
+        found = await _match_in_store(ledger, arrival, probe, _has_steps_of(found))
+    for _ in range(round(PATIENCE_S / LOOK_AGAIN_S)):
+        if found or not matching.may_be_in_flight(_runs(ledger.cache.find(probe)), arrival.clues):
+            break
+        await asyncio.sleep(LOOK_AGAIN_S)
+        found = await _match_in_store(ledger, arrival, probe, is_known=False)
+    inherited: dict[str, Record] = {}
     if _needs_more(found, arrival):
         with suppress(StoreError):
             if found is None:
                 inherited = await _edits_of_forebear(ledger, arrival)
             else:
                 await ledger.load_entries(found[0])
-        # Nothing is awaited from here on, so two copies of a request cannot both be the first.
         found = _match(ledger, arrival, probe)
+    while found and not await _is_ours(ledger, arrival, *found):
+        found = _match(ledger, arrival, probe)
+    # Nothing is awaited from here on, so no other request can take the run meanwhile.
     opened, match = found or _begin(arrival, inherited)
-    return _advance(ledger, opened, match, arrival)
+    has_twins = len(ledger.cache.find(probe)) > bool(found)
+    return _advance(ledger, opened, match, arrival, has_twins)
+
+
+async def _match_in_store(
+    ledger: Ledger, arrival: Arrival, probe: Probe, is_known: bool
+) -> tuple[OpenRun, Match] | None:
+    """Matches after a look in the store. With the store down, the cache has to do."""
+    with suppress(StoreError):
+        await ledger.refresh(probe if is_known else _with_summarised(arrival, probe))
+        if is_known and not _match(ledger, arrival, probe):  # The cache was out of date.
+            await ledger.refresh(_with_summarised(arrival, probe))
+    return _match(ledger, arrival, probe)
+
+
+async def _is_ours(ledger: Ledger, arrival: Arrival, opened: OpenRun, match: Match) -> bool:
+    """Claims one of several identical runs, which another replica may pick at the same moment."""
+    if not (match.contested and ledger.store.shared and arrival.is_step):
+        return True
+    claim = Claim(secrets.token_hex(8))
+    try:
+        first = await ledger.record(opened, slots.next_request(match.run.length), claim)
+    except StoreError:
+        first = claim
+    return first == claim and opened.run.length == match.run.length
+
+
+def _runs(candidates: dict[str, OpenRun]) -> list[Run]:
+    return [opened.run for opened in candidates.values()]
 
 
 def _match(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Match] | None:
     found = _match_history(ledger, arrival, probe)
     if not laps.may_begin_lap(found[1] if found else None, arrival.entries):
         return found
-    candidates = ledger.cache.find(_with_summarised(probe))
+    candidates = ledger.cache.find(_with_summarised(arrival, probe))
     summarised = [opened.run for opened in candidates.values() if opened.run.summary]
     if not summarised:
         return found
@@ -96,22 +131,23 @@ def _match(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Mat
     return (candidates[lap.run.id], lap) if lap else found
 
 
-def _with_summarised(probe: Probe) -> Probe:
+def _with_summarised(arrival: Arrival, probe: Probe) -> Probe:
     """Also finds the key's runs whose summary may be quoted. A named run has no need to."""
-    if probe.ids:
+    if arrival.name:
         return probe
-    return Probe(probe.owner, [*probe.tips, SUMMARISED], probe.marks)
+    return Probe(probe.owner, [*probe.tips, SUMMARISED], probe.marks, probe.ids)
 
 
 def _match_history(ledger: Ledger, arrival: Arrival, probe: Probe) -> tuple[OpenRun, Match] | None:
     candidates = ledger.cache.find(probe)
-    known = [opened.run for opened in candidates.values()]
+    known = _runs(candidates)
     if not known:
         return None
     if arrival.name:
-        match: Match | None = runs.match_named(known[0], arrival.entries, arrival.now)
+        match: Match | None = matching.match_named(known[0], arrival.entries)
     else:
-        match = runs.match(known, arrival.entries, arrival.now, arrival.retry)
+        records = {name: opened.records for name, opened in candidates.items()}
+        match = matching.match(known, records, arrival.clues)
     return (candidates[match.run.id], match) if match else None
 
 
@@ -123,7 +159,7 @@ def _has_steps_of(found: tuple[OpenRun, Match] | None) -> bool:
 def _is_next_step(found: tuple[OpenRun, Match] | None, arrival: Arrival) -> bool:
     if found is None or isinstance(found[1], laps.Lap):
         return False
-    return found[1].known == runs.previous_length(arrival.entries)
+    return found[1].sure and found[1].known == runs.previous_length(arrival.entries)
 
 
 def _needs_more(found: tuple[OpenRun, Match] | None, arrival: Arrival) -> bool:
@@ -134,15 +170,18 @@ def _needs_more(found: tuple[OpenRun, Match] | None, arrival: Arrival) -> bool:
 
 
 async def _edits_of_forebear(ledger: Ledger, arrival: Arrival) -> dict[str, Record]:
-    """A run that branches off another inherits the edits that they share, and nothing else."""
-    links = [entry.link for entry in arrival.entries]
+    """A run that branches off another inherits each edit whose reply it holds, and nothing else."""
+    entries = arrival.entries
+    links = [entry.link for entry in entries]
     forebear = await ledger.attempt(lambda: ledger.store.last_edited(arrival.owner, links))
-    if forebear is None:
+    opened = forebear and await ledger.open_run(forebear)
+    if not opened:
         return {}
-    shared = set(links)
+    if opened.lost:
+        await ledger.load_entries(opened)
+    shared = matching.edited_alike(opened.run, opened.entries, entries)
     return {
         slot: record
-        for opened in await ledger.refresh(Probe(arrival.owner, ids=[forebear]))
         for slot, record in opened.records.items()
         if isinstance(record, Edit) and record.anchor.link in shared
     }
@@ -152,23 +191,27 @@ def _begin(arrival: Arrival, inherited: dict[str, Record]) -> tuple[OpenRun, Mat
     run_id = (
         named_id(arrival.owner, arrival.name) if arrival.name else secrets.token_hex(ID_LENGTH // 2)
     )
-    run = Run(run_id, arrival.owner, arrival.key, arrival.now, arrival.now, arrival.name)
+    run = Run(
+        run_id, arrival.owner, arrival.key, arrival.clues.now, arrival.clues.now, arrival.name
+    )
+    body, setting = arrival.clues.digests()
+    run = replace(run, first=len(arrival.entries), body=body, setting=setting)
     return OpenRun(run, inherited, unsaved=dict(inherited)), Match(run, 0)
 
 
 def _advance(
-    ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival
+    ledger: Ledger, opened: OpenRun, match: Match, arrival: Arrival, has_twins: bool
 ) -> tuple[OpenRun, Position]:
     entries = arrival.entries
     if not arrival.is_step:
         opened = OpenRun(opened.run, dict(opened.records), opened.entries, spend=opened.spend)
     if isinstance(match, laps.Lap):
-        run, gained = laps.begin_lap(match, entries, opened.entries, arrival.now)
+        run, gained = laps.begin_lap(match, entries, opened.entries, arrival.clues.now)
         # The entry for what was carried over is shown as the last of that, if it is a prompt.
         ends_in_prompt = match.known > 0 and entries[match.known - 1].part > 0
         new = len(gained) if ends_in_prompt else len(gained) - 1
     else:
-        run, gained = runs.advanced(match, entries, arrival.now)
+        run, gained = runs.advanced(match, entries, arrival.clues.now)
         new = len(gained)
     run = runs.timed(match.run, run, arrival.arrived)
     is_resend = not (gained or run.unjudged)
@@ -181,7 +224,9 @@ def _advance(
         opened.entries = (*(opened.entries or entries[: match.known]), *gained)[-run.length :]
     else:
         opened.entries = entries
+    opened.has_twins = has_twins
     if arrival.is_step:
+        run = replace(run, connected=ledger.process)
         ledger.cache.put(opened, run)
     opened.run = run
     return opened, Position(run.length, run.steps, match.trimmed(entries), new, opened.resends)

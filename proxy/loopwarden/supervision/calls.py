@@ -14,7 +14,7 @@ from loopwarden.supervision import holds, slots, steering
 from loopwarden.supervision.holds import Decided, NeedsApproval, NotApproved, hold_id
 from loopwarden.supervision.hooking import Amendment, put_to_hooks
 from loopwarden.supervision.policy import Mode
-from loopwarden.supervision.records import Hold, HoldKind, Outcome, Repair, RepairKind
+from loopwarden.supervision.records import Claim, Hold, HoldKind, Outcome, Repair, RepairKind
 from loopwarden.supervision.situation import Draft, Situation
 from loopwarden.supervision.supervisor import OnCrash
 from loopwarden.supervision.tool_rules import TOOLS
@@ -200,9 +200,11 @@ def _approval_hold(draft: Draft, offer: Offer, finding: Finding) -> Hold:
 
 
 def _after_hold(draft: Draft, offer: Offer, decided: Decided) -> Verdict:
-    _, finding, decision = decided
+    hold, finding, decision = decided
     if decision.outcome is Outcome.CONTINUE:
-        return Verdict(Action.ASK, finding)
+        slot, ours = slots.release(hold.id), Claim(draft.situation.request_id)
+        first = draft.claim(slot, ours) or draft.add(slot, ours)
+        return Verdict(Action.ASK, finding, draft.writes, draft.claims, is_spent=first != ours)
     assert isinstance(finding.evidence, NeedsApproval)
     denied = NotApproved(finding.evidence, decision)
     choice = next(index for index, reply in enumerate(offer.choices) if reply.calls)
@@ -239,5 +241,10 @@ def _calls(offer: Offer) -> list[Call]:
 
 
 def _try(situation: Situation) -> str:
-    """Tells apart the replies to one request: after each veto, and after each resumption."""
-    return f"{vetoes_so_far(situation)}-{len(steering.resumptions(situation.records))}-"
+    """Tells apart the replies to one request: after each veto, resumption and approved reply."""
+    records = situation.records
+    released = sum(
+        slots.release(one.id) in records for one in steering.holds_at(records, situation.at)
+    )
+    resumed = f"{len(steering.resumptions(records))}" + (f"r{released}" if released else "")
+    return f"{vetoes_so_far(situation)}-{resumed}-"

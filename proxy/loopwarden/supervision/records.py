@@ -195,6 +195,12 @@ class Told(Struct, frozen=True, tag="told"):
     at: int
 
 
+class Claim(Struct, frozen=True, tag="claim"):
+    """Something that only one request may have is this one's."""
+
+    request: str
+
+
 class Child(Struct, frozen=True, tag="child"):
     run: str
 
@@ -284,6 +290,7 @@ Record = (
     | Adjustment
     | Grant
     | Told
+    | Claim
     | Child
     | ReviewAsked
     | Review

@@ -1,13 +1,9 @@
-"""Which run a request belongs to.
+"""A run, and how a request moves it on. `matching.py` finds the run that a request belongs to."""
 
-A request belongs to the run whose tip is in its own chain of links. Failing that, its history may
-have been trimmed or stubbed, and it rejoins the one run whose latest steps it holds. Otherwise it
-is a new run, however alike the two open, unless it begins a new lap of one: see `laps.py`.
-"""
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,14 +14,8 @@ from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.usage import NOTHING, Spend
 
-LOOK_BACK = 8
-"""How many entries a request may be ahead of what we know of its run."""
-
 RECENT_STEPS = 6
 """How many of a run's latest steps a trimmed history is compared with."""
-
-RESEND_WINDOW_S = 1800.0
-"""After this many seconds, the same opening request is a rerun and not a resend."""
 
 SUMMARISED = 1
 """In place of a tip, what all runs are looked up by whose latest reply may be a summary."""
@@ -121,17 +111,51 @@ class Run(Struct, frozen=True, omit_defaults=True):
     """The positions of the prompts that have turned out to ask for a summary."""
     previous_turn: tuple[float, Spend] | None = None
     """`turn_started` and `before_turn` as they were, if its last entry has changed them."""
+    first: int = 0
+    """How many entries its first request had."""
+    body: int = 0
+    setting: int = 0
+    """This and `body` are the `Digests` of its first request."""
+    connected: str = ""
+    """The process that has its latest request open, if one does."""
+    answered: float = 0
+    """When its latest request got a whole reply or a halt, if it has."""
+    given: int = 0
+    """The `said` of that reply, if it was read. It is, wherever runs could be confused."""
 
     @property
     def tip_mark(self) -> int:
         return self.recent[-1][0] if self.recent else 0
 
+    @property
+    def is_at_opening(self) -> bool:
+        """Whether it has had no request but its first, whose history we have had no part in."""
+        return self.length == self.first
+
     def index(self) -> tuple[int | None, int | None]:
-        """What it is looked up by: its tip and its latest mark. A named run has only its id."""
+        """What it is looked up by: what its next request should show, and its latest mark.
+
+        A store returns only so many runs for one value, and a fleet shares its tips. A named run
+        has only its id.
+        """
         if self.name:
             return None, None
-        mark = indexed(self.owner, self.tip_mark) if self.recent else None
-        return indexed(self.owner, SUMMARISED if self.summary and mark else self.tip), mark
+        awaited = self.tip
+        if self.summary and self.recent:
+            awaited = SUMMARISED
+        elif self.given:
+            awaited = self.given ^ (self.tip if self.steps else self.opening)
+        elif self.is_at_opening and not (self.answered or self.connected or self.unjudged):
+            awaited = self.body
+        mark = self.tip_mark if self.recent else self.tip
+        return indexed(self.owner, awaited), indexed(self.owner, mark)
+
+
+class Digests(NamedTuple):
+    body: int
+    """A hash of a request's body, but for whether it streams, with the client's session ids."""
+    setting: int
+    """The same without its history."""
 
 
 @dataclass(slots=True)
@@ -174,6 +198,10 @@ class Match:
     known: int
     """How many of the request's entries the run already has."""
     exact: bool = True
+    sure: bool = True
+    """False if the history holds another reply than the one that we gave to the run."""
+    contested: bool = False
+    """Identical runs wait for this request, so another replica may pick the same one."""
 
     def trimmed(self, entries: Sequence[Entry]) -> int:
         """How many of the run's steps the request no longer holds."""
@@ -183,36 +211,6 @@ class Match:
 def indexed(owner: str, value: int) -> int:
     """A link or a mark as one key's own, in the 63 bits that any store can index."""
     return (value ^ int(owner[:16], 16)) >> 1
-
-
-def probe(owner: str, entries: Sequence[Entry]) -> Probe:
-    latest = entries[-LOOK_BACK:]
-    marks = {entry.mark for entry in latest if entry.step}
-    return Probe(owner, [entry.link for entry in latest], list(marks))
-
-
-def match(runs: Iterable[Run], entries: Sequence[Entry], now: float, retry: bool) -> Match | None:
-    """`retry` is the client's own word that it has sent this request before."""
-    runs = sorted(runs, key=lambda run: -run.updated)
-    known = {entry.link: index + 1 for index, entry in _latest(entries)}
-    exact = [
-        Match(run, known[run.tip])
-        for run in runs
-        if run.tip in known
-        and (run.steps or now - run.updated < RESEND_WINDOW_S or entries[-1].step)
-    ]
-    if exact:
-        # A rerun that catches up with the run it repeats goes on as itself: it is no resend.
-        previous = previous_length(entries)
-        return max(exact, key=lambda found: (not retry and found.known == previous, found.known))
-    rejoined = [found for run in runs if (found := _rejoin(run, entries))]
-    return rejoined[0] if len(rejoined) == 1 else None
-
-
-def match_named(run: Run, entries: Sequence[Entry], now: float) -> Match:
-    """A run that its client names goes on, even with a history that it has never seen."""
-    found = match([replace(run, updated=now)], entries, now, retry=False)
-    return found or Match(run, 0, exact=False)
 
 
 def previous_length(entries: Sequence[Entry]) -> int:
@@ -236,10 +234,12 @@ def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, S
         tip=entries[-1].link,
         recent=(run.recent + replies)[-RECENT_STEPS:],
         tip_part=entries[-1].part,
-        opening=run.opening or _opening(entries),
-        head=run.head or _head(entries),
+        opening=run.opening or opening_of(entries),
+        head=run.head or head_of(entries),
         turn_started=now if begins_turn(gained) or not run.length else run.turn_started,
         rejoined=run.rejoined or not found.exact,
+        answered=0,
+        given=0 if gained else run.given,
     )
     if gained:
         opens_turn = begins_turn(gained[-1:]) and not begins_turn(gained[:-1])
@@ -263,57 +263,9 @@ def begins_turn(entries: Sequence[Entry]) -> bool:
     return any(entry.author is Author.PERSON for entry in entries)
 
 
-def _latest(entries: Sequence[Entry]) -> Iterable[tuple[int, Entry]]:
-    start = max(0, len(entries) - LOOK_BACK)
-    return enumerate(entries[start:], start)
-
-
-def _opening(entries: Sequence[Entry]) -> int:
+def opening_of(entries: Sequence[Entry]) -> int:
     return next((entry.outcome for entry in entries if entry.author is Author.PERSON), 0)
 
 
-def _head(entries: Sequence[Entry]) -> int:
+def head_of(entries: Sequence[Entry]) -> int:
     return next((entry.link for entry in entries if entry.step), 0)
-
-
-def _rejoin(run: Run, entries: Sequence[Entry]) -> Match | None:
-    """Aligns the request with the run's latest steps, as late as leaves it a step of its own."""
-    replies = [index for index, entry in enumerate(entries) if entry.part == 0]
-    for last in range(len(replies) - 2, max(-1, len(replies) - 2 - LOOK_BACK), -1):
-        overlap = [entries[index] for index in replies[max(0, last + 1 - RECENT_STEPS) : last + 1]]
-        if _holds_latest_steps(run, overlap) and _is_same_conversation(run, entries, overlap):
-            known = min(replies[last] + 1 + run.tip_part, replies[last + 1])
-            return Match(run, known, exact=False)
-    return _rejoin_with_prompt(run, entries, replies[-RECENT_STEPS:])
-
-
-def _rejoin_with_prompt(run: Run, entries: Sequence[Entry], replies: list[int]) -> Match | None:
-    """A request for a summary may have a system prompt of its own, and no step that is new."""
-    overlap = [entries[index] for index in replies]
-    if not (overlap and overlap[-1].attempts and entries[-1].part > run.tip_part):
-        return None
-    if _holds_latest_steps(run, overlap) and _is_same_conversation(run, entries, overlap):
-        return Match(run, replies[-1] + 1 + run.tip_part, exact=False)
-    return None
-
-
-def _holds_latest_steps(run: Run, overlap: Sequence[Entry]) -> bool:
-    pairs = list(zip(reversed(overlap), reversed(run.recent), strict=False))
-    if len(pairs) > 1 and not (pairs[-1][0].attempts or pairs[-1][0].speech):
-        pairs.pop()  # Results whose calls were trimmed away.
-    return (
-        bool(pairs)
-        and overlap[-1].step <= run.steps
-        and all(entry.mark == mark for entry, (mark, _) in pairs)
-        and (pairs[0][0].outcome == run.recent[-1][1] or pairs[0][0].stubbed)
-    )
-
-
-def _is_same_conversation(run: Run, entries: Sequence[Entry], overlap: Sequence[Entry]) -> bool:
-    if overlap[-1].step == run.steps:
-        # Two whole histories with different tasks are two runs, and a greeting is no proof.
-        is_telling = run.steps > 1 or bool(overlap[-1].attempts)
-        return is_telling and _opening(entries) == run.opening
-    # Without call ids, an early request of a loop looks just like a late one that was trimmed.
-    repeats = sum(mark == run.tip_mark for mark, _ in run.recent) > 1
-    return not (repeats and _head(entries) == run.head)

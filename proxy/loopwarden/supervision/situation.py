@@ -47,6 +47,8 @@ class Situation(Struct, frozen=True, kw_only=True):
     """The request's own entries, from its last reply on."""
     position: Position
     now: float
+    request_id: str = ""
+    """Tells this try of a request from any other."""
     readings: Readings = Readings()
     is_step: bool = True
     """False if the history is only being counted or compacted. It is then edited, and no more."""

@@ -10,6 +10,7 @@ from loopwarden.supervision.records import (
     Adjustment,
     Applied,
     Child,
+    Claim,
     Command,
     Decision,
     Failure,
@@ -110,6 +111,10 @@ def grant(at: int) -> Slot[Grant]:
     return Slot(f"grant:{at}")
 
 
+def next_request(at: int) -> Slot[Claim]:
+    return Slot(f"next:{at}")
+
+
 def child(run_id: str) -> Slot[Child]:
     return Slot(f"child:{run_id}")
 
@@ -123,6 +128,10 @@ def hold(hold_id: str) -> Slot[Hold]:
 
 def decision(hold_id: str) -> Slot[Decision]:
     return Slot(f"decision:{hold_id}")
+
+
+def release(hold_id: str) -> Slot[Claim]:
+    return Slot(f"release:{hold_id}")
 
 
 def preview(hold_id: str, edits: int, retries: int) -> Slot[Preview]:

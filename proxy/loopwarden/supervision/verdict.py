@@ -63,6 +63,8 @@ class Verdict:
     hold: Hold | None = None
     """Wait here for a person."""
     refusal: Refusal | None = None
+    is_spent: bool = False
+    """The reply was approved, and another try of the request has had it. Ask the model again."""
     changes: Changes = field(default_factory=dict)
     """The arguments that hooks have given to calls."""
     confirm: Finding | None = None

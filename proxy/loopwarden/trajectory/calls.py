@@ -96,6 +96,14 @@ class Arguments:
                 yield str(value)
 
 
+def plain_json(text: str) -> str:
+    """Arguments in one spelling, since some clients parse them and write them out again."""
+    try:
+        return _sorted_json(orjson.loads(text or "{}"))
+    except orjson.JSONDecodeError:
+        return text
+
+
 def written_action(reply: str) -> str | None:
     """The command in the reply of an agent that makes no tool calls, without its commentary."""
     if blocks := _FENCED.findall(reply):

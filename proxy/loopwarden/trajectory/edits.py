@@ -76,19 +76,32 @@ def anchor_of(entry: Entry, trimmed: int) -> Anchor:
 def locate(
     edits: Iterable[Edit], history: History, trimmed: int
 ) -> Iterator[tuple[Edit, Entry | None, Place | None]]:
-    """Each edit with its entry, None if that has gone, and the entry's place in this request."""
+    """Each edit with its entry, None if that has gone, and the entry's place in this request.
+
+    A nudge or a veto that followed a passing message follows what is left of that step.
+    """
     by_link = {entry.link: index for index, entry in enumerate(history.entries)}
-    by_mark: dict[tuple[int, int, int], int] | None = None
+    by_mark: dict[tuple[int, int], list[int]] | None = None
     for edit in edits:
         anchor = edit.anchor
         index = by_link.get(anchor.link)
         if index is None:
-            by_mark = by_mark or {
-                (entry.step + trimmed, entry.part, entry.mark): index
-                for index, entry in enumerate(history.entries)
-            }
-            index = by_mark.get((anchor.step, anchor.part, anchor.mark))
+            by_mark = by_mark or _steps(history, trimmed)
+            parts = by_mark.get((anchor.step, anchor.mark), [])
+            index = next((at for at in parts if history.entries[at].part == anchor.part), None)
+            if index is None and parts and isinstance(edit, Nudge | Veto):
+                last = parts[-1]
+                index = last if history.entries[last].part < anchor.part else None
         if index is None:
             yield edit, None, None
         else:
             yield edit, history.entries[index], history.places[index]
+
+
+def _steps(history: History, trimmed: int) -> dict[tuple[int, int], list[int]]:
+    """The indexes of each step's entries, by its number in the run and its mark."""
+    steps: dict[tuple[int, int], list[int]] = {}
+    for index, entry in enumerate(history.entries):
+        for mark in {entry.mark, entry.raw_mark or entry.mark}:
+            steps.setdefault((entry.step + trimmed, mark), []).append(index)
+    return steps

@@ -137,7 +137,8 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     link: int
     """A hash of the whole conversation up to here."""
     mark: int
-    """A hash of this step's reply alone, so it survives a trimmed head and a stubbed result."""
+    """A hash of this step's reply without its reasoning, so it survives a trimmed head, a stubbed
+    result and stripped reasoning."""
     outcome: int = 0
     """A hash of this entry's results or prompt."""
     author: Author | None = None
@@ -152,6 +153,10 @@ class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     """The person has asked for something to be done this many times."""
     unseen: int = 0
     """The results of the steps up to this one had left the model's sight by now."""
+    raw_mark: int = 0
+    """The mark with the reasoning left in, if that differs. Older ledgers hold this one."""
+    said: int = 0
+    """A hash of the reply's calls, or else of its words, however the client has spelt them."""
     asked: Asked | None = None
     template: Template | None = None
     recurs: bool = False

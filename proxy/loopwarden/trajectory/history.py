@@ -6,18 +6,20 @@ anchor, whatever becomes of the policy.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from loopwarden.trajectory import intent, prompts, speakers
 from loopwarden.trajectory.allowance import read_request
 from loopwarden.trajectory.attempts import AttemptReader, paired
-from loopwarden.trajectory.calls import written_action
+from loopwarden.trajectory.calls import plain_json, written_action
 from loopwarden.trajectory.entries import Attempt, Entry, Result
 from loopwarden.trajectory.messages import (
+    ATTACHMENT,
     PREFIX,
     Call,
     Instructions,
@@ -29,8 +31,8 @@ from loopwarden.trajectory.messages import (
 )
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.speakers import Setting
-from loopwarden.trajectory.speech import read_speech
-from loopwarden.trajectory.text import fingerprint
+from loopwarden.trajectory.speech import read_speech, without_reasoning
+from loopwarden.trajectory.text import encode, fingerprint
 from loopwarden.trajectory.tuning import UNTUNED, Tuning
 from loopwarden.trajectory.wrappers import without_reminders
 
@@ -117,13 +119,15 @@ class _Builder:
                 return
             # The provider keeps the calls, in a chain that we have not seen, or they were trimmed.
             reply = Reply(outputs[0].at, "")
-        mark = fingerprint(reply.text)
-        for call in reply.calls:
-            mark = fingerprint(f"{call.id}\0{call.tool}\0{call.arguments}", mark)
+        words = without_reasoning(reply.text)
+        mark = raw_mark = _mark(words, reply.calls)
+        if words != reply.text:
+            raw_mark = _mark(reply.text, reply.calls)
+        attempts = tuple(self.reading.read(*pair) for pair in paired(reply.calls, outputs))
         outcome = 0
         for output in outputs:
             outcome = fingerprint(output.text, outcome)
-        self.link = fingerprint(f"{mark} {outcome}", self.link)
+        self.link = fingerprint(f"{raw_mark} {outcome}", self.link)
         ours = _is_ours(reply)
         speaks = not (reply.calls or outputs or ours)
         self.native |= bool(reply.calls)
@@ -135,7 +139,9 @@ class _Builder:
                 link=self.link,
                 mark=mark,
                 outcome=outcome,
-                attempts=tuple(self.reading.read(*pair) for pair in paired(reply.calls, outputs)),
+                attempts=attempts,
+                raw_mark=0 if raw_mark == mark else raw_mark,
+                said=said_in(reply),
                 speech=read_speech(reply.text) if speaks else None,
                 ours=ours,
             )
@@ -187,6 +193,7 @@ class _Builder:
             part=last.part + 1,
             link=self.link,
             mark=last.mark,
+            raw_mark=last.raw_mark,
             outcome=outcome,
             author=author,
             template=template,
@@ -211,6 +218,22 @@ class _Builder:
 
     def _step(self) -> int:
         return self.entries[-1].step if self.entries else 0
+
+
+def said_in(reply: Reply) -> int:
+    """A hash by which a reply is known when its client sends it back. 0 if it shows nothing."""
+    spelt = [f"{call.id} {call.tool} {plain_json(call.arguments)}" for call in reply.calls]
+    text = "".join(spelt) or without_reasoning(reply.text)
+    if not text or (ATTACHMENT in text and not spelt):  # A reference stands in for a reply.
+        return 0
+    return xxh3_64_intdigest(encode(text).translate(None, b" \t\r\n"))
+
+
+def _mark(text: str, calls: Sequence[Call]) -> int:
+    mark = fingerprint(text)
+    for call in calls:
+        mark = fingerprint(f"{call.id}\0{call.tool}\0{call.arguments}", mark)
+    return mark
 
 
 def _is_ours(reply: Reply) -> bool:

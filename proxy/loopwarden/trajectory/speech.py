@@ -20,8 +20,17 @@ OPENING = 120
 FEWEST_CHANTS = 8
 SHORTEST_CUT_OFF = 400
 _ENDINGS = ".!?。！？`|)]}>*\"'"
+_ENDS_OF_REASONING = ("</think>", "</thinking>", "</reasoning>", "[/THINK]")
 _PROBE = 40
 _WORD = re.compile(r"[^\W\d_]{2}")
+
+
+def without_reasoning(text: str) -> str:
+    """A reply without the reasoning that it opens with, which clients strip from older replies."""
+    for closing in _ENDS_OF_REASONING:
+        if closing in text:
+            return text.partition(closing)[2].strip()
+    return text.strip()
 
 
 def read_speech(text: str) -> Speech:

@@ -5,7 +5,7 @@ from aiohttp import web
 from loopwarden.dialects.metering import Edges, length_of, said_length
 from loopwarden.gateway.actions.retries import send_patiently
 from loopwarden.gateway.recording.recorder import Recorder
-from loopwarden.gateway.recording.summaries import Tap
+from loopwarden.gateway.recording.tap import Tap
 from loopwarden.gateway.reply.buffered import HoldBack, Proposal, receive
 from loopwarden.gateway.reply.relay import is_broken_off, read_whole, relay, whole_reply
 from loopwarden.gateway.reply.writer import OurHeaders, Writer
@@ -75,6 +75,8 @@ class Model:
                 )
                 if given is not None:
                     self.record.proofs.of_edges(request, edges, given)
+                if is_whole:
+                    self.record.journal.gave(request, None)
                 if is_whole and not edges.called:
                     self.record.journal.answered(request, situation)
                     kept = b"".join(edges.kept)
@@ -100,7 +102,8 @@ class Model:
 
     async def compact(self, request: Request, body: bytes) -> web.StreamResponse:
         """Passes on a request that asks the provider for nothing but a compaction."""
-        tap = Tap(self.record.summaries, request)
+        tap = self.record.tap(request)
+        assert tap is not None
         with await request.caller.upstream.send(request.http, body) as answer:
             if answer.ok and not answer.is_stream:
                 whole = await read_whole(answer)

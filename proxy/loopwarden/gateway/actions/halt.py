@@ -36,6 +36,8 @@ async def halt(
     expects = dialect.expects(request.body)
     form, text, wraps_up = halting.plan(situation, finding, expects)
     if form is Form.ERROR:
+        if not writer.has_begun:  # An error in a stream has no status, and clients try again.
+            record.journal.gave(request, None)
         await record.links.of_refusal(request)
         return await writer.fail(Halted(text))
     if wraps_up:
@@ -53,6 +55,7 @@ async def halt(
         said = saying(text, tool[0], {tool[1]: text})
     reply = dialect.synthesise(request.body, said)
     record.proofs.of_reply(request, reply, writer.splicer.shown_id)
+    record.journal.gave(request, reply, writer.earlier_text)
     await record.links.of_halt(request, reply, writer.splicer.shown_id)
     # A client that had asked for a summary will take the halt for one.
     await record.summaries.consider(request, reply)

@@ -27,7 +27,9 @@ async def veto(
         parent = dialect.kept_as(sent, as_text(proposal.reply.get("id")))
         follow_up = dialect.chained(sent, parent, results) if parent else None
         request = replace(request, follow_up=follow_up)
-    shown = dialect.said(dialect.assemble(proposal.events[: proposal.shown]))
+    streamed = dialect.assemble(proposal.events[: proposal.shown])
+    shown = dialect.said(streamed)
+    writer.earlier_text += "".join(one.text for one in dialect.replies(streamed))
     edit = Veto(
         anchor=request.anchor,
         exchange=redacted(pack_items(said + results)),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from loopwarden.dialects.bodies import Json
 from loopwarden.gateway.outgoing import edits_of, lost_edits
 from loopwarden.gateway.recording.stuck_runs import StuckRuns
 from loopwarden.gateway.request import Request
@@ -29,6 +30,7 @@ from loopwarden.supervision.verdict import Stall, Verdict
 from loopwarden.telemetry.logs import log_event
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.edits import Edit
+from loopwarden.trajectory.history import said_in
 from loopwarden.trajectory.prompts import Author
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
@@ -152,6 +154,20 @@ class Journal:
             await self._ledger.try_to_save(opened)
         elif request.streamed:  # A whole reply is flushed once, with its spend, before it is sent.
             await self.flush_for_replicas(request)
+
+    def gave(self, request: Request, reply: Json | None, earlier_text: str = "") -> None:
+        """Notes that the request has had its reply, and which, if that has been read.
+
+        `earlier_text` is what the client was shown of the replies that were vetoed before it.
+        """
+        run = request.opened.run
+        if run.length != request.at or not request.is_step or (run.answered and reply is None):
+            return
+        choices = request.dialect.replies(reply) if reply else ()
+        given = 0
+        if len(choices) == 1:
+            given = said_in(replace(choices[0], text=earlier_text + choices[0].text))
+        self._ledger.reindex(request.opened, answered=time.time(), given=given, connected="")
 
     def answered(self, request: Request, situation: Situation) -> None:
         """Ends the turn at a reply with no call, unless the model acts through text."""

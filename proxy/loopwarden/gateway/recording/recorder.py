@@ -1,12 +1,18 @@
 """Everything that is written down about a request, in one place."""
 
+from contextlib import suppress
+
+from loopwarden.dialects import compaction
+from loopwarden.dialects.bodies import Unreadable
 from loopwarden.gateway.recording.endings import Endings
 from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.recording.links import Links
 from loopwarden.gateway.recording.proofs import Proofs
 from loopwarden.gateway.recording.spend import Accountant
-from loopwarden.gateway.recording.summaries import Summaries
+from loopwarden.gateway.recording.summaries import Summaries, may_be_summary, may_summarise
+from loopwarden.gateway.recording.tap import Tap
 from loopwarden.gateway.reply.buffered import Proposal
+from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.situation import Situation
@@ -22,14 +28,42 @@ class Recorder:
         self.endings = Endings(ledger)
         self.links = Links(ledger)
 
+    def tap(self, request: Request) -> Tap | None:
+        """What listens to a relayed reply, if its run could be confused or it may be a summary."""
+        opened, dialect = request.opened, request.dialect
+        is_in_doubt = opened.run.is_at_opening or opened.has_twins or bool(opened.records)
+        is_in_doubt &= request.is_step and not opened.run.name
+        summarises = request.compacts or may_summarise(request)
+        if not (is_in_doubt or summarises):
+            return None
+        sent, request = request.raw if summarises else b"", request.without_body()
+
+        async def read(raw: bytes) -> None:
+            is_summary = summarises and may_be_summary(request, raw)
+            if not (is_in_doubt or is_summary):
+                return
+            with suppress(Unreadable):
+                reply = compaction.reply_in(dialect, raw)
+                self.journal.gave(request, reply)
+                if is_summary:
+                    await self.summaries.note(request, reply, sent)
+            if request.streamed:  # A whole reply is flushed once, with its spend.
+                await self.journal.flush_for_replicas(request)
+
+        return Tap(dialect.stream_endings, read)
+
     async def delivering(
-        self, request: Request, situation: Situation, proposal: Proposal, shown_id: str
+        self, request: Request, situation: Situation, proposal: Proposal, writer: Writer
     ) -> None:
         """Records a reply before it ends, since the next request may come at once."""
-        self.proofs.of_reply(request, proposal.reply, shown_id)
+        self.proofs.of_reply(request, proposal.reply, writer.splicer.shown_id)
+        if proposal.complete:
+            self.journal.gave(request, proposal.reply, writer.earlier_text)
         await self.summaries.consider(request, proposal.reply)
         choices = request.dialect.replies(proposal.reply)
         if proposal.complete and choices and not any(said.calls for said in choices):
             self.journal.answered(request, situation)
             self.endings.answer(request, proposal.reply)
-        await self.links.of_reply(request, proposal.reply, shown_id)
+        await self.links.of_reply(request, proposal.reply, writer.splicer.shown_id)
+        if request.streamed:
+            await self.journal.flush_for_replicas(request)

@@ -72,6 +72,8 @@ class Writer:
         self.ours = ours
         self.hidden_usage: Json = {}
         """The usage of the replies that the client has not been given."""
+        self.earlier_text = ""
+        """What the client has been shown of those replies."""
         self.splicer = request.dialect.splicer(request.dialect.synthesise(request.body, saying("")))
         self.stream: web.StreamResponse | None = None
         self._padded: web.StreamResponse | None = None

@@ -2,11 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
+from contextlib import ExitStack
 from functools import cache
+from typing import NamedTuple
 
 from aiohttp import web
 
+from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Unreadable, parse
 from loopwarden.dialects.compaction import quotable
 from loopwarden.dialects.errors import NotStored
@@ -23,15 +26,30 @@ from loopwarden.gateway.runs.provider_history import NOT_IN_REQUEST, rebuild
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.tracking import Arrival, track
+from loopwarden.supervision.matching import Clues
 from loopwarden.supervision.policy import Mode
+from loopwarden.supervision.runs import Digests
 from loopwarden.supervision.summaries import phrases_of
 from loopwarden.trajectory.history import extend
 from loopwarden.trajectory.messages import Prompt, is_synthetic
 from loopwarden.trajectory.tasks import task_in
-from loopwarden.trajectory.text import excerpt
+from loopwarden.trajectory.text import excerpt, fingerprint
 from loopwarden.trajectory.transcript import TASK, Passage, passages, shortened
 
 LONGEST_RUN_NAME = 256
+
+_SESSION_HEADERS = ("session-id", "session_id", "thread-id", "agent-id", "conversation-id")
+
+
+class Incoming(NamedTuple):
+    """A request that has been read, and whose run is yet to be found."""
+
+    http: web.BaseRequest
+    endpoint: Endpoint
+    raw: bytes
+    arrived: float
+    when_over: ExitStack
+    """Is unwound when the request ends, however it ends."""
 
 
 class Runs:
@@ -43,17 +61,11 @@ class Runs:
         self._reader = Reader()
         self._accepted = accepted_keys
 
-    async def locate(
-        self,
-        http: web.BaseRequest,
-        caller: Caller,
-        endpoint: Endpoint,
-        raw: bytes,
-        arrived: float,
-        may_claim: bool = False,
-    ) -> Request:
+    async def locate(self, incoming: Incoming, caller: Caller, may_claim: bool = False) -> Request:
         """Raises `Unreadable`, `NotStored` for an id that cannot be used, and `Claimed`."""
+        http, endpoint, raw, arrived, when_over = incoming
         dialect, link = endpoint.dialect, None
+        digests = _digester(http, dialect, raw)
         if caller.upstream.has_key and dialect.keeps_history:
             check_marks(raw)
             await check_owner(self._chains, caller.owner, dialect.references(parse(raw)))
@@ -69,15 +81,22 @@ class Runs:
             history = extend(history, [Prompt(NOT_IN_REQUEST, "")], reading)
         name = http.headers.get("x-loopwarden-run", "")
         compacts = endpoint.compacts or (endpoint.is_step and dialect.only_compacts(body))
+        clues = Clues(
+            entries=history.entries,
+            now=time.time(),
+            digests=digests,
+            is_connected=self._ledger.is_connected,
+            retry=http.headers.get("x-stainless-retry-count", "0") != "0",
+            chain=link.run if link else "",
+        )
         arrival = Arrival(
             caller.owner,
             caller.name,
             history,
             cache(lambda first_reply: phrases_of(quotable(dialect, raw, first_reply=first_reply))),
-            time.time(),
             arrived,
+            clues,
             name=name and excerpt(name, LONGEST_RUN_NAME, caller.key),
-            retry=http.headers.get("x-stainless-retry-count", "0") != "0",
             is_step=endpoint.is_step or compacts,
             compacts=compacts,
         )
@@ -88,6 +107,8 @@ class Runs:
         if link is None and is_synthetic(parent):
             raise NotStored("The reply that this request goes on from is no longer in the ledger.")
         opened, position = await track(self._ledger, arrival)
+        if arrival.is_step:
+            when_over.enter_context(self._ledger.connection(opened))
         is_first = arrival.is_step and position.gained == position.at
         task = task_in(messages) if is_first else ""
         if arrival.is_step and caller.policy.mode is not Mode.OFF:
@@ -121,3 +142,17 @@ class Runs:
             await self.claims.assign_payer(caller, opened)
         await self._parents.trace(request, task, messages)
         return request
+
+
+def _digester(http: web.BaseRequest, dialect: Dialect, raw: bytes) -> Callable[[], Digests]:
+    """Hashes the request at most once, and only if its run is in doubt."""
+    known: list[Digests] = []
+
+    def digests() -> Digests:
+        if not known:
+            headers = [(name.lower(), value) for name, value in http.headers.items()]
+            sessions = sorted(one for one in headers if one[0].endswith(_SESSION_HEADERS))
+            known.append(Digests(*dialect.digests(raw, fingerprint(str(sessions)))))
+        return known[0]
+
+    return digests

@@ -20,7 +20,7 @@ from loopwarden.gateway.reply.relay import read_whole, whole_reply
 from loopwarden.gateway.reply.writer import error_reply
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.runs.claims import Claimed
-from loopwarden.gateway.runs.locate import Runs
+from loopwarden.gateway.runs.locate import Incoming, Runs
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.supervision import steering
 from loopwarden.supervision.runs import State
@@ -33,29 +33,27 @@ class Refreshes:
         self._runs = runs
         self._accepted = journal.accepted_keys
 
-    async def locate(
-        self, http: web.BaseRequest, caller: Caller, endpoint: Endpoint, raw: bytes, arrived: float
-    ) -> Request | web.Response:
+    async def locate(self, incoming: Incoming, caller: Caller) -> Request | web.Response:
         """Finds the request's place, or returns the upstream's refusal of a new token."""
         try:
-            return await self._runs.locate(http, caller, endpoint, raw, arrived, may_claim=True)
+            return await self._runs.locate(incoming, caller, may_claim=True)
         except Claimed as claim:
             opened = claim.opened
         # A request that is no step gets a copy of its run, and changes nothing.
-        previous, look = replace(caller, owner=opened.run.owner), Endpoint(endpoint.dialect, False)
+        look = incoming._replace(endpoint=Endpoint(incoming.endpoint.dialect, is_step=False))
         try:
-            copy = await self._runs.locate(http, previous, look, raw, arrived)
+            copy = await self._runs.locate(look, replace(caller, owner=opened.run.owner))
         except NotStored:
             copy = None
         if copy and copy.opened.run.id == opened.run.id:
             if caller.owner not in self._accepted:
-                refusal = await _try(caller, copy, opened, raw)
+                refusal = await _try(caller, copy, opened, incoming.raw)
                 if refusal is not None:
                     return refusal
                 self._accepted[caller.owner] = True
             parent = copy.dialect.parent(copy.body)
             await self._runs.claims.tokens.hand_over(opened, caller.owner, parent)
-        return await self._runs.locate(http, caller, endpoint, raw, arrived)
+        return await self._runs.locate(incoming, caller)
 
 
 async def _try(caller: Caller, copy: Request, opened: OpenRun, raw: bytes) -> web.Response | None:
