@@ -168,3 +168,18 @@ async def test_words_typed_before_keep_going_reach_the_model(
     await button(page, "Keep going").click()
     assert await working == "Done."
     assert b"Mind the index." in upstream.last.raw
+
+
+async def test_a_card_says_that_its_client_has_left(proxy, page, upstream, new_agent, operator):
+    await proxy.restart(ASK)
+    upstream.script = refunds
+    agent = new_agent(task="Refund 5")
+    working, card = operator.start(agent), page.get_by_role("article")
+    await expect(card).to_contain_text("Refund 5")
+    await expect(card).not_to_contain_text("has left")
+    await operator.leave(working)
+    await expect(card).to_contain_text("The client has left")
+    await button(card, "Approve").click()
+    await expect(card).to_contain_text("so nothing has run")
+    assert await operator.start(agent) == "Done."
+    await expect(card).not_to_contain_text("has left")

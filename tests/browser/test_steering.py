@@ -101,6 +101,6 @@ async def test_a_nudge_on_a_paused_run_says_that_it_resumes(page, open_run, oper
     agent = await open_run()
     await operator.command(agent.runs[0], "pause")
     working = operator.start(agent)
-    await expect(button(page.get_by_role("article"), "Nudge and continue")).to_be_visible()
+    await expect(button(page.get_by_role("article"), "Nudge and go on")).to_be_visible()
     await button(page, "Nudge and resume").click()
     assert await working == "Done."

@@ -92,5 +92,5 @@ class HoldRoutes:
     async def _views(self, found: Sequence[tuple[OpenRun, Hold]]) -> list[schema.HoldWithTask]:
         ledger = self._ledger
         tasks = await reports.tasks_of(ledger, (opened.run for opened, _ in found))
-        holds = [views.hold(one.run, one.records, hold, ledger.transcripts) for one, hold in found]
+        holds = [views.hold(ledger, one, hold) for one, hold in found]
         return [views.build(schema.HoldWithTask, one, task=tasks.get(one.run, "")) for one in holds]

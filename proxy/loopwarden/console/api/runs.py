@@ -82,7 +82,7 @@ class RunRoutes:
         changes = steering.by_time(records, Adjustment)
         commands = steering.by_time(records, Command)
         kept = self._ledger.transcripts
-        holds = [views.hold(run, records, one, kept) for one in steering.by_time(records, Hold)]
+        holds = [views.hold(self._ledger, opened, one) for one in steering.by_time(records, Hold)]
         # Opinions retell the transcript, so they are shown only where that is kept.
         has_text = kept.limit > 0
         opinions = steering.by_time(records, Opinion) if has_text else []

@@ -70,6 +70,8 @@ class HoldView(Struct):
     watcher: str
     reason: str
     waits: bool
+    client_left: bool
+    """No request waits at it, or none has come for its decision."""
     at: int
     step: int
     time: float

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from loopwarden.config.settings import TranscriptSettings
 from loopwarden.console.api import schema
 from loopwarden.console.api.fields import fields_of
+from loopwarden.ledger.cache import OpenRun
+from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import DAY_S
 from loopwarden.supervision import slots, steering
 from loopwarden.supervision.commands import ends_with_its_turn
@@ -78,9 +80,11 @@ def _is_kept(kept: TranscriptSettings, written: float) -> bool:
     return kept.limit > 0 and time.time() - written < kept.days * DAY_S
 
 
-def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> schema.HoldView:
-    """Build a hold's view. It has its text while it is open, and then as long as `kept` allows."""
+def hold(ledger: Ledger, opened: OpenRun, hold: Hold) -> schema.HoldView:
+    """Build a hold's view. It has its text while it is open, and then as long as text is kept."""
+    run, records, kept = opened.run, opened.records, ledger.transcripts
     decided = steering.decision_on(records, hold)
+    is_carried_out = decided is not None and (run.length > hold.at or run.replied >= decided.time)
     shown = [
         build(schema.HoldCall, call, edited=False, fields=tuple(fields_of(call.arguments)))
         for call in hold.shown
@@ -95,6 +99,7 @@ def hold(run: Run, records: Records, hold: Hold, kept: TranscriptSettings) -> sc
         schema.HoldView,
         hold,
         card=card_id(hold),
+        client_left=hold.waits and not (is_carried_out or ledger.is_connected(run)),
         run=run.id,
         key=run.key,
         elapsed=round(hold.time - (hold.turn_started or run.started), 3),

@@ -1,5 +1,5 @@
 import { get } from "../api.js";
-import { Cards } from "../parts/card.js";
+import { awaitsClient, Cards } from "../parts/card.js";
 import { NoRuns, RunTable } from "../parts/run-table.js";
 import { html } from "../ui.js";
 
@@ -21,7 +21,7 @@ export async function load(_, previous) {
 
 /** @param {Api.HoldWithTask} hold */
 async function withEnding(hold) {
-  if (hold.decision) return [hold];
+  if (hold.decision && !awaitsClient(hold)) return [hold];
   try {
     return [await get("holds/{id}", hold)];
   } catch (error) {

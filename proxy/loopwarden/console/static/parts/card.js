@@ -17,8 +17,13 @@ export const KINDS = {
 };
 const ON_TIMEOUT = { continue: "Goes on", nudge: "Is nudged", stop: "Stops", closed: "Closes" };
 const JUST_MOVED = "This card has just moved or appeared, so nothing was done. Read it first.";
+const HAS_LEFT = "The client has left. A decision takes effect only if it sends its request again.";
+const HAD_LEFT = "The client has left and has not come back, so nothing has run.";
 const OUTCOMES = { continue: "Continued", nudge: "Nudged", stop: "Stopped" };
 const TOOL_OUTCOMES = { continue: "Approved", nudge: "Refused", stop: "Stopped" };
+
+/** Whether a person's decision, made or to come, has no client to reach. @param {Api.HoldView} hold */
+export const awaitsClient = ({ client_left: hasLeft, decision }) => hasLeft && decision?.by !== "";
 
 /** Says how a hold ended. @param {Api.HoldView} hold @param {Api.DecisionView} decision */
 export function ending({ kind }, { outcome, by, message }) {
@@ -60,6 +65,7 @@ function Card({ hold }) {
       </header>
       ${task && html`<h3 class="clamp"><a href="#/holds/${hold.id}">${task}</a></h3>`}
       <p>${sentence(hold.reason)}</p>
+      ${awaitsClient(hold) && html`<p class="left">${decision ? HAD_LEFT : HAS_LEFT}</p>`}
       <dl class="facts">
         <${Fact} label="This turn">${count(hold.calls, "call")}<//>
         <${Fact} label="Elapsed">${duration(hold.elapsed + (decision ? 0 : now() - hold.time))}<//>
@@ -111,7 +117,7 @@ function Choices({ hold, isPaused, disabled, isSteady, words, onWords }) {
   const isTool = hold.kind === "tool";
   const approve = hold.shown.length > 1 ? `Approve all ${hold.shown.length}` : "Approve";
   const goOn = isPaused ? "Continue" : "Keep going";
-  const nudge = isPaused ? "Nudge and continue" : "Nudge";
+  const nudge = isPaused ? "Nudge and go on" : "Nudge";
   return html`
     <div class="choices">
       <input autocomplete="off" aria-label="Message" value=${words} onInput=${inputTo(onWords)}

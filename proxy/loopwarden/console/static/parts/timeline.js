@@ -39,7 +39,7 @@ export function Timeline({ run }) {
 
 /** @param {{text: string}} props */
 const Answer = ({ text }) => html`
-  <li class="event final" data-tone="running" aria-label="Final answer">
+  <li class="final" data-tone="running" aria-label="Final answer">
     <header>${badge("Final answer", "running")}</header>
     <p>${visible(text)}</p>
   </li>`;
