@@ -7,6 +7,7 @@ from aiohttp import web
 from loopwarden.gateway.recording.prices import Prices
 from loopwarden.trajectory.usage import Usage
 from tests.support import chat, messages, responses
+from tests.support.billing import spend_of
 from tests.support.proxy import eventually, listed
 from tests.support.scripts import Move, healthy
 from tests.support.speakers import DIALECTS
@@ -38,10 +39,6 @@ USAGES = {
     ),
 }
 WIRES = {"chat": chat, "responses": responses, "messages": messages}
-
-
-async def spend_of(proxy, run):
-    return (await proxy.api(f"runs/{run}")).body["spend"]
 
 
 def streaming(dialect):

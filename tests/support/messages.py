@@ -54,7 +54,9 @@ def answer(body, script, stored):
 
 
 def stream(body, reply):
-    started = {"content": [], "stop_reason": None, "usage": reply["usage"] | {"output_tokens": 1}}
+    usage = dict(reply["usage"])
+    at_last = {name: usage.pop(name) for name in ("output_tokens", "iterations") if name in usage}
+    started = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     yield named_event("message_start", message=reply | started)
     yield named_event("ping")
     for index, block in enumerate(reply["content"]):
@@ -64,7 +66,7 @@ def stream(body, reply):
             yield named_event("content_block_delta", index=index, delta=delta)
         yield named_event("content_block_stop", index=index)
     ending = {"stop_reason": reply["stop_reason"], "stop_sequence": None}
-    yield named_event("message_delta", delta=ending, usage={"output_tokens": 7})
+    yield named_event("message_delta", delta=ending, usage=at_last)
     yield named_event("message_stop")
 
 

@@ -19,6 +19,17 @@ from loopwarden.watchers.base import Section
 DEFAULT = "default"
 UNKNOWN = "unknown"
 """The name of every key that is not listed."""
+LOCAL = "local"
+"""In `priced_as`, a server whose models cost nothing."""
+
+
+def check_seller(name: str) -> str:
+    from genai_prices.data import providers  # It is slow to load, and seldom needed this early.
+
+    known = sorted([LOCAL, *(provider.id for provider in providers)])
+    if name not in known:
+        raise ValueError(f"must be one of {', '.join(known)}")
+    return name
 
 
 def check_base_url(url: str) -> str:
@@ -66,6 +77,22 @@ class UpstreamSettings(Section, frozen=True):
     read_timeout_s: float = Field(
         default=900, gt=0, description="The longest silence allowed. A reply has no total limit."
     )
+    priced_as: Annotated[str, AfterValidator(check_seller)] | None = Field(
+        default=None,
+        description="Whose prices apply: a provider in the price list, such as `aws`, or `local` "
+        "for models that cost nothing. By default, `base_url` and the model's name decide.",
+    )
+    trust_cost: bool | None = Field(
+        default=None,
+        description="Whether to count the cost that a reply states, as OpenRouter's and LiteLLM's "
+        "do. By default, only OpenRouter's own address is trusted.",
+    )
+
+    @property
+    def states_cost(self) -> bool:
+        if self.trust_cost is None:
+            return self.base_url.startswith("https://openrouter.ai/")
+        return self.trust_cost
 
     def own_key(self) -> str:
         """Read the upstream's own key, which is empty if it has none."""
@@ -134,6 +161,9 @@ class Settings(Section, frozen=True):
     prices: dict[str, PriceSettings] = Field(
         default_factory=dict,
         description="By a model's name or a pattern for it. They override the built-in list.",
+    )
+    fallback_price: PriceSettings | None = Field(
+        default=None, description="For a model that neither `prices` nor the built-in list has."
     )
     console: ConsoleSettings = Field(default_factory=ConsoleSettings)
     webhooks: tuple[WebhookSettings, ...] = ()

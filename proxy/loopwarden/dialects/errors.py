@@ -94,6 +94,10 @@ class UpstreamTimedOut(UpstreamUnreachable):
     code = "upstream_timeout"
 
 
+class UpstreamSilent(UpstreamTimedOut):
+    """The upstream has the request, and may be working on it."""
+
+
 class Overloaded(ProxyError):
     status = 503
     code = "overloaded"

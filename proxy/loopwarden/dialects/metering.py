@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from loopwarden.dialects.base import Dialect
@@ -14,7 +14,8 @@ TAIL = 16_384
 
 # Inside a string the quotes are escaped, so a model's own text cannot match.
 _USAGE = re.compile(rb'"usage"\s*:\s*(?=\{)')
-_LONGEST_USAGE = 4_096
+_COST_HEADER = "x-litellm-response-cost"
+_LARGEST_COST = 1_000_000
 _NOT_SAID = {"type", "role", "id", "signature", "stop_reason", "extra_content"}
 _STREAM_BYTES_PER_CHARACTER = 50
 """A token of four characters comes in an event of about 200 bytes."""
@@ -69,15 +70,34 @@ def _usage(
     data: bytes, order: Callable[[list[re.Match[bytes]]], Iterator[re.Match[bytes]]]
 ) -> Json:
     for match in order(list(_USAGE.finditer(data))):
-        text = data[match.end() : match.end() + _LONGEST_USAGE].decode(errors="replace")
+        text = data[match.end() : match.end() + TAIL].decode(errors="replace")
         try:
             usage = as_object(_DECODER.raw_decode(text)[0])
         except (ValueError, RecursionError):
             continue
         # A tool's schema or arguments may have a `usage` too, and a zero must not undo a count.
-        if any(name.endswith("_tokens") and as_count(value) for name, value in usage.items()):
+        if _counts_tokens(usage) or any(map(_counts_tokens, as_objects(usage.get("iterations")))):
             return {name: value for name, value in usage.items() if value}
     return {}
+
+
+def _counts_tokens(usage: Json) -> bool:
+    return any(name.endswith("_tokens") and as_count(value) for name, value in usage.items())
+
+
+def stated_cost(reported: Json, headers: Mapping[str, str]) -> float | None:
+    """The dollars that a gateway says a reply has cost. LiteLLM says 0 when it does not know."""
+    cost = _dollars(reported.get("cost"))
+    if reported.get("is_byok"):  # OpenRouter's `cost` is then only its own fee.
+        cost += _dollars(as_object(reported.get("cost_details")).get("upstream_inference_cost"))
+    return _dollars(headers.get(_COST_HEADER)) or cost or None
+
+
+def _dollars(value: object) -> float:
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, str | int | float) and 0 < float(value) < _LARGEST_COST:
+            return float(value)
+    return 0.0
 
 
 def length_of(dialect: Dialect, reply: Json) -> int:

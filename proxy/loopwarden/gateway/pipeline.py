@@ -208,5 +208,6 @@ def _needs_care(request: Request, situation: Situation, verdict: Verdict) -> boo
         or verdict.action is Action.HALT
         or situation.policy.reads_calls
         or request.dialect.kept_as(request.body, "any")
+        or request.dialect.answers_elsewhere(request.body)
         or (situation.records and steering.holds_at(situation.records, request.at))
     )

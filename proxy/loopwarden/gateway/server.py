@@ -41,8 +41,8 @@ class Gateway:
         self._metrics = metrics
         self._intake = Intake()
         self._upstreams = Upstreams(metrics)
-        self._passthrough = Passthrough(Chains(ledger))
         self._record = Recorder(ledger, metrics)
+        self._passthrough = Passthrough(Chains(ledger), self._record.background)
         self.journal = self._record.journal
         self.reviewer = Reviewer(ledger, metrics, self._record.spend.cost)
         self.reviews = Reviews(ledger, self.reviewer, lapses)
@@ -51,7 +51,7 @@ class Gateway:
 
     def configure(self, settings: Settings) -> None:
         self.directory = Directory(settings, self._upstreams, self._providers)
-        self._record.spend.prices = Prices(settings.prices)
+        self._record.spend.prices = Prices(settings.prices, settings.fallback_price)
         declare(self._metrics, settings)
 
     def release_holds(self) -> None:

@@ -49,9 +49,14 @@ def needs_a_grant(finding: Finding) -> bool:
     return isinstance(finding.evidence, Spent) and finding.evidence.scope != "turn"
 
 
+def needs_a_price(finding: Finding) -> bool:
+    """Whether it bars a model that has no known price, even from summing up."""
+    return isinstance(finding.evidence, spending.Unpriced)
+
+
 def _is_repeat(draft: Draft, finding: Finding) -> bool:
     """Whether this budget has halted the run already, and the model has not replied since."""
-    if finding.action is not Action.HALT or not needs_a_grant(finding):
+    if finding.action is not Action.HALT or not (needs_a_grant(finding) or needs_a_price(finding)):
         return False
     situation = draft.situation
     unanswered = takewhile(lambda entry: entry.author or entry.ours, reversed(situation.entries))
@@ -81,7 +86,11 @@ def _metered(draft: Draft, settings: BudgetSettings, is_held: bool) -> list[Find
         spent = _renamed(spending.spent(limits, used), names)
         draft.add(slots.budget_when_held(situation.at), Grant(spent))
     if not readings.is_priced and any(meter.endswith(".usd") for meter in limits):
-        findings += _raised(draft, Finding(BUDGET, Action.NOTIFY, spending.Unpriced()), "unpriced")
+        unpriced = Finding(
+            BUDGET, Action(settings.unpriced), spending.Unpriced(), settings.priority
+        )
+        # It goes first, since any other halt might have that model sum up.
+        return _raised(draft, unpriced, "unpriced") + findings
     return findings
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from loopwarden.dialects.base import Expectation
 from loopwarden.dialects.bodies import Json, as_object
 from loopwarden.supervision import slots
-from loopwarden.supervision.budgets import needs_a_grant
+from loopwarden.supervision.budgets import needs_a_grant, needs_a_price
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import render
@@ -44,9 +44,12 @@ def plan(situation: Situation, finding: Finding, expects: Expectation) -> Halt:
         again = is_recorded or _was_prompted_again(situation.entries[-since:])
     form = _form_for(expects, policy.halt.form, again)
     template = policy.wording.halt_until_granted if needs_a_grant(finding) else policy.wording.halt
+    if needs_a_price(finding):
+        template = policy.wording.halt_until_priced
     text = render(template, finding.evidence, quote=form is not Form.CODE)
     has_work = not since and situation.at > situation.supervisor.turn_began
-    return Halt(form, text, form is Form.TEXT and has_work and policy.wraps_up(finding.watcher))
+    wraps_up = policy.wraps_up(finding.watcher) and not needs_a_price(finding)
+    return Halt(form, text, form is Form.TEXT and has_work and wraps_up)
 
 
 def _first_halted_at(situation: Situation, finding: Finding) -> int:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from loopwarden.trajectory.edits import Anchor, Edit
 from loopwarden.trajectory.transcript import ShownCall
+from loopwarden.trajectory.usage import Spend
 from loopwarden.watchers.base import Action
 
 PERSON = "person"
@@ -298,6 +299,14 @@ Record = (
 )
 
 
+class Estimate(Struct, frozen=True):
+    """What a reply was charged before its usage was known."""
+
+    dialect: str
+    model: str
+    charged: Spend
+
+
 class Link(Struct, frozen=True, omit_defaults=True):
     """What an id at a provider stands for, under one key. With no `run`, only that it is the key's.
 
@@ -320,3 +329,4 @@ class Link(Struct, frozen=True, omit_defaults=True):
     """The number and fingerprint of the items that a conversation was halted at."""
     before: "Link | None" = None
     """The conversation as that request found it, for a client that sends them again."""
+    estimate: Estimate | None = None

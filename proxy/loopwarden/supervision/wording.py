@@ -10,6 +10,7 @@ from loopwarden.watchers.patterns import check_placeholders, fill
 
 NOT_RUN = signed("This call was not run, because another in the same reply was refused.")
 _TO_RESUME = "Send a new instruction to resume."
+_TO_PRICE = "Use another model, or have an operator give this one a price."
 _TO_GRANT = "An operator must grant more before it can go on."
 
 
@@ -50,6 +51,11 @@ class Wording(Section, frozen=True):
     def halt_until_granted(self) -> str:
         """The halt for a budget that a new instruction does not start again."""
         return f"{self.halt.replace(_TO_RESUME, '').rstrip()} {_TO_GRANT}"
+
+    @property
+    def halt_until_priced(self) -> str:
+        """The halt for a model whose cost a budget could not count."""
+        return f"{self.halt.replace(_TO_RESUME, '').rstrip()} {_TO_PRICE}"
 
 
 def render(template: str, evidence: Evidence, *, quote: bool) -> str:

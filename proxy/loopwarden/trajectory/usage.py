@@ -18,6 +18,18 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     cache_written: int = 0
     cache_written_1h: int = 0
     """Those of `cache_written` that are kept for an hour, at a higher price."""
+    context: int = 0
+    """The tokens in the model's window afterwards, where that is not `input` plus `output`."""
+    speed: str = ""
+    """The speed that was billed, if the upstream names one."""
+    model: str = ""
+    """The model that used them, if the upstream names one."""
+    parts: tuple["Usage", ...] = ()
+    """If the counts are sums, each time that a model was run. Each is priced by itself."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
 
 
 class Spend(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -51,6 +51,11 @@ class BudgetSettings(WatcherSettings, Limits, frozen=True):
         le=1,
         description="The share of a limit at which the model is warned, once. 1 is never.",
     )
+    unpriced: Literal["notify", "halt"] = Field(
+        default="notify",
+        description="What a `usd` limit does with a model that has no known price. With `halt`, "
+        "that model is never asked.",
+    )
 
     def limit(self, scope: str, unit: str) -> float | None:
         limit: float | None = getattr(self if scope == "turn" else getattr(self, scope), unit)

@@ -198,9 +198,13 @@ class Chat(Dialect):
 
 def openai_usage(reported: Json, input_field: str, output_field: str) -> Usage:
     details = as_object(reported.get(f"{input_field}_details"))
+    read, said = as_count(reported.get(input_field)), as_count(reported.get(output_field))
+    # xAI and Gemini bill reasoning as output, but count it only in the total.
+    billed = as_count(reported.get("total_tokens")) - read if read else 0
     return Usage(
-        input=as_count(reported.get(input_field)),
-        output=as_count(reported.get(output_field)),
+        input=read,
+        output=max(said, billed),
+        context=read + said,
         cached=as_count(details.get("cached_tokens")),
         cache_written=as_count(details.get("cache_write_tokens")),
     )

@@ -6,7 +6,6 @@ from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
     Changes,
     Json,
-    as_count,
     as_object,
     as_objects,
     as_text,
@@ -17,6 +16,7 @@ from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.messages import stream
 from loopwarden.dialects.messages.mending import mend_blocks
+from loopwarden.dialects.messages.usage import read_usage
 from loopwarden.dialects.provider import Provider
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
@@ -187,12 +187,7 @@ class Messages(Dialect):
         return [[{"role": "assistant", "content": blocks}]] if "content" in reply else []
 
     def usage(self, reported: Json) -> Usage:
-        cached = as_count(reported.get("cache_read_input_tokens"))
-        written = as_count(reported.get("cache_creation_input_tokens"))
-        fresh = as_count(reported.get("input_tokens"))
-        kept = as_count(as_object(reported.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-        output = as_count(reported.get("output_tokens"))
-        return Usage(fresh + cached + written, output, cached, written, min(kept, written))
+        return read_usage(reported)
 
     def cuts_off_a_call(self, reply: Json) -> bool:
         kinds = [block.get("type") for block in as_objects(reply.get("content"))]

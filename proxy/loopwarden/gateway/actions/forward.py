@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from loopwarden.dialects.metering import Edges, length_of, said_length
-from loopwarden.gateway.actions.retries import send_patiently
+from loopwarden.gateway.actions.retries import send_once, send_patiently
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.recording.tap import Tap
 from loopwarden.gateway.reply.buffered import HoldBack, Proposal, receive
@@ -26,9 +26,9 @@ class Model:
         if tried := request.caller.end_trial(body):
             answer = tried
         elif policy.repairing.retries and not has_begun:
-            answer = await send_patiently(self.record.journal, request, policy.repairing, body)
+            answer = await send_patiently(self.record, request, policy.repairing, body)
         else:
-            answer = await request.caller.upstream.send(request.http, body)
+            answer = await send_once(self.record, request, body)
         if answer.ok:
             try:
                 await self.record.journal.accepted(request)
@@ -95,18 +95,31 @@ class Model:
                 if answer.ok:
                     reply = proposal.reply or dialect.assemble(proposal.events)
                     usage = dialect.usage_in(reply)
-                    self.record.spend.used(
+                    charged = self.record.spend.used(
                         request, answer, usage, lambda: length_of(dialect, reply), proposal.complete
                     )
+                    self.record.background.note(request, reply, charged)
         return proposal
 
     async def compact(self, request: Request, body: bytes) -> web.StreamResponse:
         """Passes on a request that asks the provider for nothing but a compaction."""
         tap = self.record.tap(request)
         assert tap is not None
-        with await request.caller.upstream.send(request.http, body) as answer:
-            if answer.ok and not answer.is_stream:
-                whole = await read_whole(answer)
-                await tap.read(whole)
-                return whole_reply(answer, whole, {})
-            return await relay(request.http, answer, {}, tap=tap.add if answer.ok else None)
+        with await send_once(self.record, request, body) as answer:
+            if not answer.ok:
+                return await relay(request.http, answer, {})
+            edges = Edges()
+            try:
+                if answer.is_stream:
+                    return await relay(request.http, answer, {}, edges, tap=tap.add)
+                edges.add(whole := await read_whole(answer))
+            finally:
+                self.record.spend.used(
+                    request,
+                    answer,
+                    edges.usage(),
+                    lambda: said_length(edges, answer.is_stream),
+                    True,
+                )
+            await tap.read(whole)
+            return whole_reply(answer, whole, {})

@@ -10,13 +10,15 @@ from loopwarden.dialects.errors import Unchecked
 from loopwarden.gateway.actions.websocket import relay_socket
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.gateway.inbound.stored import check_owner
+from loopwarden.gateway.recording.background import Background
 from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
 from loopwarden.ledger.chains import Chains
 from loopwarden.supervision.records import Link
 
 
 class Passthrough:
-    def __init__(self, chains: Chains) -> None:
+    def __init__(self, chains: Chains, background: Background) -> None:
+        self._background = background
         self._chains = chains
 
     async def pass_on(
@@ -37,7 +39,16 @@ class Passthrough:
                 )
             elif request.method == "POST" and routes.stores_something(route):
                 return await self._create_conversation(request, caller)
+        if ids := routes.stored_ids(request.path):
+            return await self._fetch_stored(request, caller, ids[0])
         return await pass_through(request, caller, None)
+
+    async def _fetch_stored(
+        self, request: web.BaseRequest, caller: Caller, name: str
+    ) -> web.StreamResponse:
+        with await caller.upstream.send(request, _body_of(request)) as answer:
+            tap = await self._background.tap(caller.owner, name, answer) if answer.ok else None
+            return await relay(request, answer, {}, tap=tap)
 
     async def _create_conversation(self, request: web.BaseRequest, caller: Caller) -> web.Response:
         with await caller.upstream.send(request, _body_of(request)) as answer:

@@ -1,20 +1,30 @@
-"""Sends a request again after an upstream's transient error."""
+"""Sends a request to the model: once, or again after an upstream's transient error."""
 
 import asyncio
 import random
 import time
 from itertools import count
 
-from loopwarden.dialects.errors import UpstreamUnreachable
-from loopwarden.gateway.recording.journal import Journal
+from loopwarden.dialects.errors import UpstreamSilent, UpstreamUnreachable
+from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.supervision.records import RepairKind
 from loopwarden.supervision.repairs import RepairSettings, asked_wait, is_transient
 
 
+async def send_once(record: Recorder, request: Request, body: bytes) -> Answer:
+    """Sends a body, and counts an estimate if the client or we give up before the reply begins."""
+    upstream, asked = request.caller.upstream, time.monotonic()
+    try:
+        return await upstream.send(request.http, body)
+    except (asyncio.CancelledError, UpstreamSilent):
+        record.spend.abandoned(request, asked)
+        raise
+
+
 async def send_patiently(
-    journal: Journal, request: Request, settings: RepairSettings, body: bytes
+    record: Recorder, request: Request, settings: RepairSettings, body: bytes
 ) -> Answer:
     """Sends until an answer is worth passing on. The last error reaches it as it came."""
     tries, first_error = count(), 0.0
@@ -26,12 +36,12 @@ async def send_patiently(
         wait = settings.wait(retried, now - first_error, asked, random.random())
         if wait is not None:
             reason = f"{problem} Retry {retried + 1} waits {wait:.2f} s."
-            journal.repaired(request, RepairKind.RETRY, reason, f"{request.at}:{retried}")
+            record.journal.repaired(request, RepairKind.RETRY, reason, f"{request.at}:{retried}")
         return wait if request.enforced else None
 
     while True:
         try:
-            answer = await request.caller.upstream.send(request.http, body)
+            answer = await send_once(record, request, body)
         except UpstreamUnreachable as error:
             if (wait := wait_after(str(error))) is None:
                 raise

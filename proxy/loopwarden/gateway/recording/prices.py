@@ -1,13 +1,14 @@
 """What a model costs and how much it can read, from the `genai-prices` list and the settings."""
 
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from loopwarden.config.settings import PriceSettings
+from loopwarden.config.settings import LOCAL, PriceSettings, UpstreamSettings
 from loopwarden.trajectory.usage import Usage
 
 MILLION = 1_000_000
@@ -16,6 +17,12 @@ LONGEST_MODEL_NAME = 200
 # The library takes a third of a millisecond for a sum, so its rates are kept for a while. Some
 # change with the time of day.
 RATES_KEPT_S = 60.0
+
+_BEDROCK_ID = re.compile(r"([a-z-]+\.){1,2}[a-z]")
+"""As in `us.anthropic.claude-…`."""
+_LOCAL_TAG = re.compile(r":(latest|[\dex.]+[bm])\b")
+"""As in Ollama's `deepseek-r1:8b`, which is not the model that its maker sells."""
+_FREE = PriceSettings(input=0, output=0)
 
 Rate = Sequence[tuple[int, float]]
 """Dollars for a million tokens, once a request's input is above each size."""
@@ -46,18 +53,41 @@ class Tariff:
 
 
 class Prices:
-    def __init__(self, overrides: Mapping[str, PriceSettings]) -> None:
+    def __init__(
+        self, overrides: Mapping[str, PriceSettings], fallback: PriceSettings | None = None
+    ) -> None:
         self._overrides = overrides
+        self._fallback = fallback
         self._tariff = lru_cache(1_024)(self._look_up)
 
-    def of(self, model: str) -> Tariff | None:
-        return self._tariff(model[:LONGEST_MODEL_NAME], time.monotonic() // RATES_KEPT_S)
+    def of(
+        self, model: str, upstream: UpstreamSettings | None = None, speed: str = ""
+    ) -> Tariff | None:
+        seller = (upstream.priced_as or upstream.base_url) if upstream else ""
+        period = time.monotonic() // RATES_KEPT_S
+        return self._tariff(model[:LONGEST_MODEL_NAME], seller, speed[:LONGEST_MODEL_NAME], period)
 
-    def _look_up(self, model: str, _period: float) -> Tariff | None:
-        """`_period` only makes the cache look again."""
-        listed = _listed(model) or _listed(model.rpartition("/")[2])
+    def cost(
+        self, model: str, usage: Usage, upstream: UpstreamSettings | None = None
+    ) -> float | None:
+        """The dollars for a reply, or `None` if its model has no price."""
+        total = 0.0
+        for part in usage.parts or (usage,):
+            named = self.of(part.model, upstream, part.speed) if part.model else None
+            tariff = named or self.of(model, upstream, part.speed)
+            if tariff is None:
+                return None
+            total += tariff.cost(part)
+        return total
+
+    def _look_up(self, model: str, seller: str, speed: str, _period: float) -> Tariff | None:
+        """`seller` is a provider's id or a URL. `_period` only makes the cache look again."""
+        found = (_listed(name, where, speed) for name, where in _listings(model, seller))
+        listed = next(filter(None, found), None)
         matching = (one for name, one in self._overrides.items() if fnmatchcase(model, name))
-        own = self._overrides.get(model) or next(matching, None)
+        own = self._overrides.get(model) or next(matching, _FREE if seller == LOCAL else None)
+        if own is None and listed is None:
+            own = self._fallback
         if own is None:
             return listed
         prices = (own.input, own.output, own.cached_input, own.cache_write, own.cache_write_1h)
@@ -66,14 +96,31 @@ class Prices:
 
 def load_price_list() -> None:
     """Takes half a second, so it is done once the ports are open, and off the event loop."""
-    _listed("gpt")
+    _listed("gpt", "", "")
 
 
-def _listed(model: str) -> Tariff | None:
+def _listings(model: str, seller: str) -> Iterator[tuple[str, str]]:
+    """The names and sellers to look a model up by, best first. No seller means its maker."""
+    bare = model.rpartition("/")[2]
+    if seller:
+        yield from ((model, seller), (bare, seller))
+    if _LOCAL_TAG.search(model):
+        return
+    if _BEDROCK_ID.match(bare):
+        yield bare, "aws"
+    yield from ((model, ""), (bare, ""))
+    if bare != model:
+        yield model.removeprefix("openrouter/"), "openrouter"
+
+
+def _listed(model: str, seller: str, speed: str) -> Tariff | None:
     import genai_prices
 
+    field = "provider_api_url" if "://" in seller else "provider_id"
+    where: dict[str, Any] = {field: seller or None}
+    variant = {"speed": speed} if speed else None
     try:
-        found = genai_prices.calc_price(genai_prices.Usage(), model)
+        found = genai_prices.calc_price(genai_prices.Usage(), model, price_context=variant, **where)
     except (LookupError, ValueError):
         return None
     names = ("input", "output", "cache_read", "cache_write", "cache_write_1h")

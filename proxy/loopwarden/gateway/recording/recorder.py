@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from loopwarden.dialects import compaction
 from loopwarden.dialects.bodies import Unreadable
+from loopwarden.gateway.recording.background import Background
 from loopwarden.gateway.recording.endings import Endings
 from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.recording.links import Links
@@ -23,6 +24,7 @@ class Recorder:
     def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
         self.journal = Journal(ledger, metrics)
         self.spend = Accountant(ledger, metrics)
+        self.background = Background(ledger, self.spend)
         self.summaries = Summaries(ledger)
         self.proofs = Proofs(ledger)
         self.endings = Endings(ledger)

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from loopwarden.dialects.bodies import Json
+from loopwarden.dialects.metering import stated_cost
 from loopwarden.gateway.recording.prices import Prices
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
+from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import day_account
 from loopwarden.supervision.policy import Policy
@@ -44,19 +46,28 @@ class Accountant:
         if CONTEXT in policy.watching:
             growth = request.text_size - (0 if request.link else opened.run.size)
             context = opened.run.context + growth // BYTES_PER_TOKEN
-        tariff = self.prices.of(request.model)
+        upstream = request.caller.upstream.settings
+        tariff = self.prices.of(request.model, upstream)
+        # An upstream that states costs is relied on until it has left one out.
+        will_be_stated = upstream.states_cost and not (opened.spend.unpriced or day.unpriced)
         return Readings(
             spend=opened.spend,
             day=day,
             date=account[:10],
-            is_priced=tariff is not None,
+            is_priced=tariff is not None or will_be_stated,
             context=context,
             window=tariff.window if tariff else None,
         )
 
     def cost(self, model: str, usage: Usage) -> float | None:
-        tariff = self.prices.of(model)
-        return tariff.cost(usage) if tariff else None
+        return self.prices.cost(model, usage)
+
+    def cost_of(self, answer: Answer, model: str, usage: Usage, reported: Json) -> float | None:
+        """What a trusted upstream says that a reply has cost, or else what the prices make it."""
+        upstream = answer.upstream.settings
+        if upstream.states_cost and (usd := stated_cost(reported, answer.response.headers)):
+            return usd
+        return self.prices.cost(model, usage, upstream)
 
     def used(
         self,
@@ -65,41 +76,70 @@ class Accountant:
         reported: Json,
         said: Callable[[], int],
         is_whole: bool,
-    ) -> None:
-        """`said` gives the length of the reply's text, if an estimate is needed."""
-        key, opened, metrics = request.caller.name, request.opened, self._metrics
-        usage = request.dialect.usage(reported)
-        metrics.count_tokens(key, usage)
-        known = usage.input + usage.output
+    ) -> Spend:
+        """Counts a reply. `said` gives the length of its text, if an estimate is needed."""
+        opened, usage = request.opened, request.dialect.usage(reported)
+        self._metrics.count_tokens(request.caller.name, usage)
+        known = usage.tokens
         if not known:
-            kept = opened.run.context if request.link else 0
-            usage = Usage(kept + request.text_size // BYTES_PER_TOKEN)
+            usage = _estimated_input(request)
         if not (known and is_whole):  # A broken stream may have reported its input alone.
             usage = replace(usage, output=max(usage.output, said() // BYTES_PER_TOKEN))
-        if estimated := usage.input + usage.output - known:
-            metrics.tokens[key, "estimated"].inc(estimated)
-        tariff = self.prices.of(request.model)
-        usd = tariff.cost(usage) if tariff else 0.0
-        if tariff:
-            metrics.cost[key, "agent"].inc(usd)
-        else:
-            metrics.unpriced[key].inc()
+        usd = self.cost_of(answer, request.model, usage, reported)
+        spend = self._charge(request, usage, usd, answer.asked, usage.tokens - known)
+        if request.is_step:
+            # Only the context guard is worth a search of the body for images.
+            policy = opened.supervisor.policy if opened.supervisor else request.caller.policy
+            is_rough = request.raw and CONTEXT not in policy.watching
+            size = len(request.raw) if is_rough else request.text_size
+            self._ledger.update(opened, context=usage.context or usage.tokens, size=size)
+        return spend
+
+    def abandoned(self, request: Request, asked: float) -> None:
+        """Counts a request that was given up before its reply began. The model may have read it."""
+        usage = _estimated_input(request)
+        usd = self.prices.cost(request.model, usage, request.caller.upstream.settings)
+        self._charge(request, usage, usd, asked, usage.tokens)
+
+    def top_up(self, opened: OpenRun, estimate: Spend, usage: Usage, usd: float | None) -> None:
+        """Adds what an estimate has fallen short by. A balance never falls, so excess stays."""
+        missed = max(0, usage.tokens - estimate.tokens)
+        read = min(missed, max(0, usage.input - estimate.input))
+        more = Usage(read, missed - read, usage.cached)
+        self._metrics.count_tokens(opened.run.key, more)
+        owed = max(0.0, (usd or 0.0) - estimate.usd)
+        spend = Spend(input=read, output=more.output, cached=more.cached, usd=owed)
+        self._add(opened, spend, opened.run.key)
+
+    def _charge(
+        self, request: Request, usage: Usage, usd: float | None, asked: float, estimated: int
+    ) -> Spend:
+        if estimated:
+            self._metrics.tokens[request.caller.name, "estimated"].inc(estimated)
+        if usd is None:
+            self._metrics.unpriced[request.caller.name].inc()
         spend = Spend(
             requests=1,
             input=usage.input,
             output=usage.output,
             cached=usage.cached,
-            usd=usd,
-            seconds=time.monotonic() - answer.asked,
-            unpriced=int(tariff is None),
+            usd=usd or 0.0,
+            seconds=time.monotonic() - asked,
+            unpriced=int(usd is None),
             estimated=int(estimated > 0),
         )
+        self._add(request.opened, spend, request.caller.name)
+        return spend
+
+    def _add(self, opened: OpenRun, spend: Spend, key: str) -> None:
         self._ledger.balances.add(opened, spend)
-        # Only the context guard is worth a search of the body for images.
-        policy = opened.supervisor.policy if opened.supervisor else request.caller.policy
-        is_rough = request.raw and CONTEXT not in policy.watching
-        size = len(request.raw) if is_rough else request.text_size
-        self._ledger.update(opened, context=spend.tokens, size=size)
+        if not spend.unpriced:
+            self._metrics.cost[key, "agent"].inc(spend.usd)
         if opened.run.group and opened.run.before_stall is not None:
-            metrics.tokens_after_stall[key, opened.run.group].inc(spend.tokens)
-            metrics.cost_after_stall[key, opened.run.group].inc(usd)
+            self._metrics.tokens_after_stall[key, opened.run.group].inc(spend.tokens)
+            self._metrics.cost_after_stall[key, opened.run.group].inc(spend.usd)
+
+
+def _estimated_input(request: Request) -> Usage:
+    kept = request.opened.run.context if request.link else 0
+    return Usage(kept + request.text_size // BYTES_PER_TOKEN)

@@ -16,6 +16,7 @@ from loopwarden.dialects.errors import (
     BadRequest,
     ProxyLoop,
     SocketRefused,
+    UpstreamSilent,
     UpstreamTimedOut,
     UpstreamUnreachable,
 )
@@ -176,6 +177,8 @@ class Upstream:
             kind, problem = "broken_reply", "broke off its reply, or sent one that is not valid"
         self.metrics.upstream_errors[self.name, kind].inc()
         error_type = UpstreamTimedOut if kind == "timeout" else UpstreamUnreachable
+        if isinstance(error, aiohttp.SocketTimeoutError):
+            error_type = UpstreamSilent
         return error_type(f"{subject} {problem}.")
 
     def _url(self, request: web.BaseRequest) -> URL:
