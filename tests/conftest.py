@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from loopwarden.config import reloading
 from tests.support.agent import Agent
 from tests.support.operator import Operator
 from tests.support.proxy import Proxy, http_session
@@ -42,8 +43,9 @@ async def upstream():
 
 
 @pytest.fixture
-async def idle_proxy(tmp_path, upstream):
+async def idle_proxy(tmp_path, upstream, monkeypatch):
     """A proxy that has not been started yet."""
+    monkeypatch.setattr(reloading, "SETTLE_S", 0.1)
     async with http_session() as http:
         proxy = Proxy(tmp_path, upstream.url, http)
         yield proxy

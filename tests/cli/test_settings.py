@@ -50,3 +50,28 @@ def test_anything_but_one_key_is_refused(command, path, typed):
     done = command("keys add ci --stdin", typed)
     assert (done.exit_code, path.exists()) == (1, False)
     assert "must hold one key" in done.stderr
+
+
+@pytest.mark.parametrize(("unknown_keys", "warns"), [("pass", True), ("reject", False)])
+def test_removing_a_key_that_would_still_pass_says_so(command, path, unknown_keys, warns):
+    path.write_text(f"unknown_keys: {unknown_keys}\n")
+    command("keys add ci")
+    done = command("keys remove ci")
+    assert (done.exit_code, "keys revoke" in done.stderr) == (0, warns)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "{name: ci, sha256: DIGEST}",
+        "{name: ci, revoked: false, sha256: DIGEST}",
+        "name: ci\n    sha256: DIGEST",
+        "sha256: DIGEST\n    name: ci",
+    ],
+)
+def test_a_key_is_revoked_in_place(command, path, entry):
+    path.write_text(f"keys:\n  - {entry.replace('DIGEST', digest('sk-dummy'))}  # Nightly\n")
+    assert [command("keys revoke ci").exit_code for _ in range(2)] == [0, 0]
+    assert load(path).keys[0].revoked
+    assert "# Nightly" in path.read_text()
+    assert command("keys list").stdout.split()[-1] == "revoked"

@@ -25,6 +25,9 @@ def problems(path):
         ("policies:\n a:\n  tools: {exempt: wait}", 3, "must be a list"),
         ("policies:\n a:\n  wording: {halt: '{proof}'}", 3, "{proof} is not a placeholder"),
         ("policies:\n a:\n  automatic_prompts: ['(']", 3, "valid regular expression"),
+        ("policies:\n a:\n  noise: ['a{99999999999}']", 3, "valid regular expression"),
+        ('policies:\n a:\n  noise: ["\\d+"]', 3, "in single quotes"),
+        ("upstreams:\n a:\n  base_url: http://127.0.0.1\n  ca_bundle: ~certs/ca.pem", 4, "`~/`"),
         ("upstreams:\n a: {}", 2, "base_url: this setting is required"),
         ("upstreams:\n a:\n  base_url: localhost:80", 3, "begins with http://"),
         ("upstreams:\n a:\n  base_url: http://127.0.0.1\n  api_key_env: LW_UNSET", 4, "not set"),
@@ -54,6 +57,13 @@ def test_a_problem_names_its_line_and_cause(written, text, line, cause):
 )
 def test_a_key_in_the_wrong_place_is_not_repeated(written, text):
     assert "planted" not in "".join(problems(written(text)))
+
+
+@pytest.mark.parametrize(
+    "text", ["%YAML 1.3\n---\nkeys: []", "a: !!bool maybe", "? [{a: [b]}]\n: c"]
+)
+def test_what_trips_the_parser_is_a_problem_too(written, text):
+    assert len(problems(written(text))) == 1
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -4,6 +4,7 @@ import socket
 
 import openai
 import pytest
+import standardwebhooks
 
 from loopwarden.config.loading import Overrides, load_to_serve
 from loopwarden.config.problems import ConfigError
@@ -54,6 +55,21 @@ async def test_a_halt_is_posted_once_and_another_implementation_accepts_its_sign
         client.webhooks.verify_signature(post.raw, post.headers)
         with pytest.raises(openai.InvalidWebhookSignatureError):
             client.webhooks.verify_signature(post.raw + b" ", post.headers)
+
+
+@pytest.mark.parametrize(
+    ("secret", "given"),
+    [("whsec_ZHVtbXk=", "whsec_ZHVtbXk="), ("whsec_ZHVtbXk", "whsec_ZHVtbXk"), ("plain", b"plain")],
+)
+async def test_standardwebhooks_verifies_a_secret_given_as_the_docs_say(
+    proxy, receiver, work, monkeypatch, secret, given
+):
+    monkeypatch.setenv("SECRET", secret)
+    await proxy.restart(f"{NOTIFY}[{{url: '{receiver.url}', secret_env: SECRET}}]")
+    await work(scripts.healthy(1))
+    await proxy.stop()
+    (post,) = receiver.posts
+    assert standardwebhooks.Webhook(given).verify(post.raw, dict(post.headers)) == post.body
 
 
 async def test_a_hold_links_to_a_card_that_can_be_decided(proxy, receiver, work):

@@ -64,7 +64,8 @@ def list_keys(config: ConfigFile) -> None:
     """List the keys."""
     with failing_on(ConfigError):
         listed = load(config).keys
-    rows = [("NAME", "POLICY", "UPSTREAM"), *((k.name, k.policy, k.upstream) for k in listed)]
+    rows = [("NAME", "POLICY", "UPSTREAM", "")]
+    rows += [(k.name, k.policy, k.upstream, "revoked" if k.revoked else "") for k in listed]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -72,10 +73,26 @@ def list_keys(config: ConfigFile) -> None:
 
 @keys.command()
 def remove(name: KeyName, config: ConfigFile) -> None:
-    """Remove a key."""
+    """Remove a key from the list. To refuse it, use `revoke`."""
     with failing_on(ConfigError):
         key_file.remove(config, name)
+        settings = load(config)
     print(f"Removed {name}.")
+    default = settings.upstreams.get(DEFAULT)
+    if settings.unknown_keys == "pass" and not (default and default.api_key_env):
+        print(
+            "The key still passes, now under the default policy, because `unknown_keys` is `pass`. "
+            "To refuse it, set `unknown_keys: reject`, or add it again and use `keys revoke`.",
+            file=sys.stderr,
+        )
+
+
+@keys.command()
+def revoke(name: KeyName, config: ConfigFile) -> None:
+    """Refuse a key from now on, whatever `unknown_keys` says."""
+    with failing_on(ConfigError):
+        key_file.revoke(config, name)
+    print(f"Revoked {name}. It is refused for as long as it stays listed.")
 
 
 def _given_key(ask: bool) -> str:

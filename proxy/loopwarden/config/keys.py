@@ -1,4 +1,4 @@
-"""Adds keys to the configuration file and removes them, keeping its comments and its layout."""
+"""Adds, revokes and removes keys in the configuration file, keeping its comments and layout."""
 
 import hashlib
 import json
@@ -56,13 +56,31 @@ def add(path: Path, name: str, key: str, policy: str, upstream: str) -> None:
 
 def remove(path: Path, name: str) -> None:
     file = _KeyFile(path)
-    name, names = composed(name), [composed(key["name"]) for key in file.keys]
-    if name not in names:
-        raise ConfigError(path, [Problem((name,), unknown("key", name, names))])
-    index = names.index(name)
+    index = file.index(name)
     first, end = file.span(index)
     file.lines[first:end] = filter(_is_comment, file.lines[first:end])
     file.save(file.keys[:index] + file.keys[index + 1 :])
+
+
+def revoke(path: Path, name: str) -> None:
+    """Mark a key as refused. It stays listed, since a key that is not listed may pass."""
+    file = _KeyFile(path)
+    index = file.index(name)
+    entry = file.keys[index]
+    if "revoked" in entry:
+        row, column = entry.lc.value("revoked")
+        line = file.lines[row]
+        file.lines[row] = line[:column] + re.sub(
+            r"""["']?\w+["']?""", "true", line[column:], count=1
+        )
+    else:
+        row, column = entry.lc.key("sha256")
+        before, after = file.lines[row][:column], file.lines[row][column:]
+        if entry.fa.flow_style():
+            file.lines[row] = f"{before}revoked: true, {after}"
+        else:
+            file.lines[row : row + 1] = [f"{before}revoked: true", " " * column + after]
+    file.save([*file.keys[:index], {**entry, "revoked": True}, *file.keys[index + 1 :]])
 
 
 def _is_comment(line: str) -> bool:
@@ -82,6 +100,12 @@ class _KeyFile:
         self.lines = _LINE_END.split(self.text)
         if not self.lines[-1]:
             self.lines.pop()
+
+    def index(self, name: str) -> int:
+        name, names = composed(name), [composed(key["name"]) for key in self.keys]
+        if name not in names:
+            raise ConfigError(self.path, [Problem((name,), unknown("key", name, names))])
+        return names.index(name)
 
     def span(self, index: int) -> tuple[int, int]:
         """The lines of one key: from its dash to the last that is indented further."""

@@ -39,35 +39,50 @@ class Overrides:
     providers: Providers = field(default_factory=dict)
 
 
-def load(path: Path | None, overrides: Overrides | None = None) -> Settings:
+def load(
+    path: Path | None, overrides: Overrides | None = None, *, may_be_empty: bool = True
+) -> Settings:
     """The settings in `path`, or the defaults. Raises `ConfigError`."""
-    document = read_document(path) if path else CommentedMap()
+    document = read_document(path, may_be_empty=may_be_empty) if path else CommentedMap()
     return _overridden(validate(document, path), overrides or Overrides())
 
 
-def load_to_serve(path: Path | None, overrides: Overrides) -> Settings:
+def load_to_serve(
+    path: Path | None, overrides: Overrides, *, may_be_empty: bool = True
+) -> Settings:
     """As `load`, and also checks what only the serving machine has: variables and CA bundles."""
-    settings = load(path, overrides)
+    settings = load(path, overrides, may_be_empty=may_be_empty)
     if problems := list(missing_here(settings)):
         raise ConfigError(path, problems, read_document(path) if path else None)
     return settings
 
 
-def read_document(path: Path, yaml: YAML | None = None) -> CommentedMap:
+def read_document(
+    path: Path, yaml: YAML | None = None, *, may_be_empty: bool = True
+) -> CommentedMap:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise ConfigError(path, [Problem((), f"is larger than {LARGEST_FILE >> 20} MiB")])
-        document = (yaml or YAML()).load(path.read_bytes())
+        content = path.read_bytes()
     except OSError as error:
         raise ConfigError(path, [Problem((), f"cannot be read: {error.strerror}")]) from None
+    try:
+        document = (yaml or YAML()).load(content)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = str(error.problem or error.context).partition(" with value")[0]
+        if "escape" in cause:
+            cause += "; write a pattern or a path with backslashes in single quotes"
         problem = Problem((), f"is not valid YAML: {cause}", mark.line + 1 if mark else None)
         raise ConfigError(path, [problem]) from None
     except (YAMLError, ValueError, RecursionError):
         cause = "is not YAML text in UTF-8 or UTF-16, or is nested too deeply"
         raise ConfigError(path, [Problem((), cause)]) from None
+    except Exception:  # The parser meets some input with an assertion, or a failed look-up.
+        cause = "is not valid YAML: it has a `%YAML` version, a tag or a key that cannot be read"
+        raise ConfigError(path, [Problem((), cause)]) from None
+    if document is None and not may_be_empty:
+        raise ConfigError(path, [Problem((), "is empty; to go back to the defaults, write `{}`")])
     if document is None:
         return CommentedMap()
     if not isinstance(document, CommentedMap):
@@ -146,7 +161,7 @@ def _bad_reviewers(settings: Settings, written: Mapping[str, Any]) -> Iterator[P
 def _with_bundle_in(upstream: UpstreamSettings, folder: Path) -> UpstreamSettings:
     if upstream.ca_bundle is None:
         return upstream
-    return upstream.model_copy(update={"ca_bundle": folder / upstream.ca_bundle.expanduser()})
+    return upstream.model_copy(update={"ca_bundle": folder / upstream.ca_bundle})
 
 
 def _overridden(settings: Settings, overrides: Overrides) -> Settings:

@@ -39,6 +39,15 @@ def check_base_url(url: str) -> str:
     return url.strip()
 
 
+def _in_home(path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("must be a path; write one with backslashes in single quotes")
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("begins with the home of an unknown user; your own is `~/`") from None
+
+
 def composed(name: str) -> str:
     """Normalise a name, since an accent can be saved in two ways that look alike."""
     return unicodedata.normalize("NFC", name)
@@ -69,7 +78,7 @@ class UpstreamSettings(Section, frozen=True):
     proxy: Annotated[str, AfterValidator(check_url)] | None = Field(
         default=None, description="An outbound HTTP proxy. `HTTPS_PROXY` is not read.", repr=False
     )
-    ca_bundle: Path | None = Field(
+    ca_bundle: Annotated[Path, AfterValidator(_in_home)] | None = Field(
         default=None,
         description="PEM certificates to trust in place of the system's, relative to this file.",
     )
@@ -106,6 +115,9 @@ class KeySettings(Section, frozen=True):
     )
     policy: str = Field(default=DEFAULT, description="The key's policy.")
     upstream: str = Field(default=DEFAULT, description="The key's upstream.")
+    revoked: bool = Field(
+        default=False, description="The key is refused, whatever `unknown_keys` says."
+    )
 
 
 class LedgerSettings(Section, frozen=True):

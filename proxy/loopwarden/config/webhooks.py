@@ -51,7 +51,8 @@ class WebhookSettings(Section, frozen=True):
         if not text.startswith(ENCODED):
             return os.fsencode(text)
         try:
-            secret = b64decode(text.removeprefix(ENCODED), validate=True)
+            digits = text.removeprefix(ENCODED).rstrip("=")  # The libraries need no padding.
+            secret = b64decode(digits + "=" * (-len(digits) % 4), validate=True)
         except ValueError:
             secret = b""
         if not secret:

@@ -1,6 +1,5 @@
 """A policy: which watchers run, and what their findings lead to."""
 
-import re
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,6 +17,7 @@ from loopwarden.trajectory.tuning import Tuning
 from loopwarden.watchers.base import Action, S, Section, WatcherSettings
 from loopwarden.watchers.budget import BUDGET, BudgetSettings
 from loopwarden.watchers.hooks import HookSettings
+from loopwarden.watchers.patterns import Regex
 from loopwarden.watchers.table import INFORMED, INSTALLED, WATCHERS
 
 
@@ -95,11 +95,11 @@ class Policy(Section, frozen=True):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     repairs: RepairSettings = Field(default_factory=RepairSettings)
     hooks: Hooks = Field(default_factory=Hooks)
-    automatic_prompts: tuple[re.Pattern[str], ...] = Field(
+    automatic_prompts: tuple[Regex, ...] = Field(
         default=(),
         description="Regular expressions for user messages that a framework writes, not a person.",
     )
-    noise: tuple[re.Pattern[str], ...] = Field(
+    noise: tuple[Regex, ...] = Field(
         default=(),
         description="Regular expressions for the parts of a result that make it no different.",
     )

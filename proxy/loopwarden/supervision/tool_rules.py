@@ -1,7 +1,6 @@
 """What a policy says about tools, and which calls it refuses."""
 
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, field_serializer, mod
 from loopwarden.trajectory.messages import Call
 from loopwarden.watchers.base import Section
 from loopwarden.watchers.evidence import Evidence, named
-from loopwarden.watchers.patterns import tool_matcher
+from loopwarden.watchers.patterns import Regex, tool_matcher
 
 TOOLS = "tools"
 """The name under which tool rules appear among the watchers."""
@@ -25,7 +24,7 @@ class Rule(Section, frozen=True):
     argument: str | None = Field(
         default=None, description="The argument that `matches` reads. Without it, any argument."
     )
-    matches: re.Pattern[str] | None = Field(
+    matches: Regex | None = Field(
         default=None, description="A regular expression that must be found in the argument."
     )
     message: str = Field(default="", description="What the model is told when a call is refused.")
@@ -59,7 +58,7 @@ class Rule(Section, frozen=True):
         return any(self._matched(call, joined=True) or ())
 
     def _matched(self, call: Call, *, joined: bool) -> list[bool] | None:
-        """Whether each of the call's values matches. None if they cannot be read."""
+        """Whether each of the call's values matches. None if they cannot be read in time."""
         if not self.names(call.tool.strip()):
             return [False]
         if self.matches is None:
@@ -71,9 +70,12 @@ class Rule(Section, frozen=True):
         if not isinstance(fields, dict):
             # A custom tool takes free text. Broken JSON could mean anything to its client.
             is_free_text = not self.argument and not call.arguments.lstrip().startswith("{")
-            return [bool(self.matches.search(call.arguments))] if is_free_text else None
-        chosen = fields.get(self.argument) if self.argument else fields
-        return [bool(self.matches.search(text)) for text in _texts(chosen, joined=joined)]
+            return self.matches.found_in([call.arguments]) if is_free_text else None
+        if self.argument:
+            # A shell tool may take several commands at once.
+            names = ("command", "commands") if self.argument == "command" else (self.argument,)
+            fields = {name: fields.get(name) for name in names}
+        return self.matches.found_in(list(_texts(fields, joined=joined)))
 
 
 def by_arguments(rules: Sequence[Rule]) -> Callable[[Call], bool]:

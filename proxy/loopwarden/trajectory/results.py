@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 from loopwarden.trajectory import failures
 from loopwarden.trajectory.calls import MOST_VALUES, Arguments
 from loopwarden.trajectory.entries import Failure, Result
+from loopwarden.trajectory.expressions import Expression
 from loopwarden.trajectory.messages import ATTACHMENT
 from loopwarden.trajectory.noise import MASKED_AT_EACH_END, mask
 from loopwarden.trajectory.outline import outline_of, shape_of
@@ -33,15 +34,16 @@ _SHORTEST_ECHO = 3
 _LONGEST_ECHO = 4_000
 
 
-def content_of(text: str, noise: Sequence[re.Pattern[str]] = ()) -> str:
+def content_of(text: str, noise: Sequence[Expression] = ()) -> str:
     """`text` without the client's reminders, and without what a policy calls noise."""
     text = without_reminders(text)
     end = MASKED_AT_EACH_END
     for pattern in noise:
         if len(text) > 2 * end:
-            text = pattern.sub("", text[:end]) + text[end:-end] + pattern.sub("", text[-end:])
+            head, tail = pattern.removed_from(text[:end]), pattern.removed_from(text[-end:])
+            text = head + text[end:-end] + tail
         else:
-            text = pattern.sub("", text)
+            text = pattern.removed_from(text)
     return text.strip()
 
 

@@ -11,6 +11,7 @@ from zlib import crc32
 
 from loopwarden.trajectory import prompts
 from loopwarden.trajectory.entries import Entry, Speech, Template
+from loopwarden.trajectory.expressions import Expression
 from loopwarden.trajectory.failures import failure_in
 from loopwarden.trajectory.outline import figures_in, shape_of
 from loopwarden.trajectory.prompts import Author
@@ -81,12 +82,12 @@ def recurs(template: Template, setting: Setting) -> bool:
 
 
 def author_of(
-    text: str, template: Template, setting: Setting, patterns: Sequence[re.Pattern[str]]
+    text: str, template: Template, setting: Setting, patterns: Sequence[Expression]
 ) -> Author:
     """Decides who wrote a message. `patterns` are the policy's own, for automatic prompts."""
     if setting.recent[-1].ours and prompts.brings_new_task(text):
         return Author.PERSON
-    if any(pattern.search(text, 0, READ_BY_POLICY) for pattern in patterns):
+    if any(pattern.found_in([text[:READ_BY_POLICY]]) == [True] for pattern in patterns):
         return Author.TOOL if setting.after_action else Author.FRAMEWORK
     if setting.after_action and prompts.looks_like_output(text):
         return Author.TOOL

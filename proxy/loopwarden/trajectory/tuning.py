@@ -1,9 +1,9 @@
 """What a policy tells the reading of a history."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from loopwarden.trajectory.expressions import Expression
 from loopwarden.trajectory.messages import Call
 
 
@@ -15,8 +15,8 @@ def _no_call(call: Call) -> bool:
 class Tuning:
     digest: int = 0
     """Equal for equal settings. It keeps apart what was cached under others."""
-    automatic_prompts: Sequence[re.Pattern[str]] = ()
-    noise: Sequence[re.Pattern[str]] = ()
+    automatic_prompts: Sequence[Expression] = ()
+    noise: Sequence[Expression] = ()
     is_exempt: Callable[[Call], bool] = _no_call
     is_polling: Callable[[Call], bool] = _no_call
 

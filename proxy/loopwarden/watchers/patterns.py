@@ -3,10 +3,32 @@
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import translate
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from loopwarden.trajectory.expressions import Expression
 
 Matcher = Callable[[str], bool]
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+def _expression(value: object) -> Expression:
+    if isinstance(value, Expression):
+        return value
+    if not isinstance(value, str):
+        raise ValueError("must be a regular expression, in single quotes")
+    return Expression(value)
+
+
+Regex = Annotated[
+    Expression,
+    PlainValidator(_expression),
+    PlainSerializer(lambda expression: expression.pattern, return_type=str),
+    WithJsonSchema({"format": "regex", "type": "string"}),
+]
+"""A setting that holds a regular expression."""
 
 
 def matcher(patterns: Sequence[str]) -> Matcher:

@@ -67,6 +67,8 @@ class Directory:
         key = _key_in(headers)
         owner = digest(key)
         listed = self._keys.get(owner) if key else None
+        if listed and listed.revoked:
+            raise KeyRefused("This API key has been revoked.")
         upstream = self._upstreams.get(listed.upstream if listed else DEFAULT)
         upstream = upstream or self._fallbacks[dialect_of_client(headers, dialect).provider]
         if listed is None and (upstream.has_key or self.settings.unknown_keys == "reject"):
