@@ -240,6 +240,21 @@ class Dialect(ABC):
         """What the model said, for each of its choices."""
         return [_joined(self.read(items, 0, len(items))) for items in self.said(reply)]
 
+    def offered(self, reply: Json) -> Sequence[Reply]:
+        """As `replies`, with every call that a client could run, and none that has already run."""
+        pairs = zip(self.replies(reply), self.said(reply), strict=True)
+        return [Reply(one.at, one.text, tuple(self._calls_in(said))) for one, said in pairs]
+
+    @abstractmethod
+    def _calls_in(self, said: Items) -> Iterable[Call]: ...
+
+    @abstractmethod
+    def settled(self, events: Sequence[Event], shown: int, reply: Json) -> list[Event] | None:
+        """A stream from which every client assembles the calls of `reply`, or None if none can be.
+
+        `reply` was assembled from `events`, of which the client has had the first `shown`.
+        """
+
     def usage_in(self, reply: Json) -> Json:
         return as_object(reply.get("usage"))
 

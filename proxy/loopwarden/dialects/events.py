@@ -20,6 +20,12 @@ class Event(Struct, frozen=True):
         lines = self.raw.removeprefix(b"\xef\xbb\xbf").splitlines()
         return b"\n".join(line[5:] for line in lines if line.startswith(b"data:")).strip()
 
+    @property
+    def name(self) -> str:
+        lines = self.raw.removeprefix(b"\xef\xbb\xbf").splitlines()
+        names = [line[6:].removeprefix(b" ") for line in lines if line.startswith(b"event:")]
+        return names[-1].decode(errors="replace") if names else ""
+
     def data(self) -> Json:
         """Empty for a comment, and for a payload that is no JSON object, such as `[DONE]`."""
         try:

@@ -104,7 +104,7 @@ class Decisions:
     ) -> Verdict:
         hooking = Hooking(partial(_rewritten, request, proposal), self._hook_crashed)
         offer = Offer(
-            choices=request.dialect.replies(proposal.reply),
+            choices=request.dialect.offered(proposal.reply),
             reading=request.reading,
             readable=proposal.readable,
             hooking=None if proposal.hooked else hooking,
@@ -153,4 +153,4 @@ def _rewritten(request: Request, proposal: Proposal, changes: Changes) -> list[R
     if not dialect.may_rewrite(parse(request.raw), proposal.reply):
         return None
     changed = proposal.rewritten(dialect, changes, proposal.shown if request.enforced else 0)
-    return list(dialect.replies(changed.reply)) if changed else None
+    return list(dialect.offered(changed.reply)) if changed else None

@@ -111,7 +111,9 @@ def _require_readable(situation: Situation, offer: Offer) -> None:
     if not situation.policy.binds_calls:
         return
     if not offer.readable:
-        raise Unchecked("The upstream's reply cannot be read, so its calls cannot be checked.")
+        raise Unchecked(
+            "The upstream's reply is unreadable or ambiguous, so its calls cannot be checked."
+        )
     if any(len(reply.calls) > MOST_CALLS for reply in offer.choices):
         raise Unchecked(f"The upstream's reply has more than {MOST_CALLS:,} calls.")
 

@@ -165,6 +165,9 @@ class ToolSettings(Section, frozen=True):
 
     def refusal(self, call: Call, tool: str) -> Denied | None:
         """`tool` is the call's name as it may be shown."""
+        is_named = any(rule.tool == call.tool for rule in (*(self.allow or ()), *self.ask))
+        if self.has_rules and not (call.is_known or is_named):
+            return Denied(tool, self.message)
         for rule in self.deny:
             if rule.covers(call, to_deny=True):
                 return Denied(tool, rule.message or self.message)

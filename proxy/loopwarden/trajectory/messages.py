@@ -18,6 +18,8 @@ class Call(Struct, frozen=True):
     id: str
     tool: str
     arguments: str
+    is_known: bool = True
+    """False if its type is new to us, so that `tool` and `arguments` are only a guess."""
 
 
 class Instructions(Struct, frozen=True):

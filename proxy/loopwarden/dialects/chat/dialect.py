@@ -13,7 +13,7 @@ from loopwarden.dialects.bodies import (
     as_text,
     model_of,
 )
-from loopwarden.dialects.chat import stream
+from loopwarden.dialects.chat import fragments, stream
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.mending import mend_items
@@ -147,6 +147,18 @@ class Chat(Dialect):
             returned = {name: message[name] for name in _RETURNED if message.get(name)}
             choices.append([{"role": "assistant", "content": None} | returned])
         return choices
+
+    def _calls_in(self, said: Items) -> Iterator[Call]:
+        (message,) = said
+        for call in as_objects(message.get("tool_calls")):
+            kind, read = call.get("type"), _call(call)
+            payloads = [name for name in ("function", "custom") if call.get(name)]
+            is_known = len(payloads) == 1 and (not kind or kind == payloads[0])
+            yield read if is_known else Call(read.id, as_text(kind), as_text(call), is_known=False)
+        yield from _reply(0, {"function_call": message.get("function_call")}).calls
+
+    def settled(self, events: Sequence[Event], shown: int, reply: Json) -> list[Event] | None:
+        return fragments.settled(events, shown, reply)
 
     def usage(self, reported: Json) -> Usage:
         return openai_usage(reported, "prompt_tokens", "completion_tokens")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
+from loopwarden.dialects.chat.fragments import Calls, has_calls
 from loopwarden.dialects.events import Event, event
 from loopwarden.dialects.splicing import Splicer, add_usage
 from loopwarden.trajectory.messages import is_synthetic
@@ -18,8 +19,7 @@ class ChatSplicer(Splicer):
         self._spoken: set[int] = set()
 
     def is_call(self, data: Json) -> bool:
-        parts = (_part(choice) for choice in as_objects(data.get("choices")))
-        return any(part.get("tool_calls") or part.get("function_call") for part in parts)
+        return any(map(has_calls, as_objects(data.get("choices"))))
 
     def is_ending(self, one: Event, data: Json) -> bool:
         finished = any(choice.get("finish_reason") for choice in as_objects(data.get("choices")))
@@ -123,28 +123,13 @@ class _Pieces(list[str]):
     """A string that is still arriving. Joining once at the end keeps the cost linear."""
 
 
-class _Calls(list[Json]):
-    def __init__(self) -> None:
-        self._by_index: dict[int, Json] = {}
-
-    def continued_by(self, part: Json) -> Json:
-        """Find the call that `part` adds to. A new id begins one, as Gemini's index is no guide."""
-        index = as_count(part.get("index"))
-        call = self._by_index.get(index)
-        is_other = call and part.get("id") and call.get("id") not in (None, part["id"])
-        if call is None or is_other or ("index" not in part and part.get("id")):
-            call = self._by_index[index] = {}
-            self.append(call)
-        return call
-
-
 def _merge(whole: Json, delta: Json) -> None:
     for name, value in delta.items():
         held = whole.get(name)
         if name == "tool_calls":
-            calls = whole[name] = held if isinstance(held, _Calls) else _Calls()
+            calls = whole[name] = held if isinstance(held, Calls) else Calls()
             for part in as_objects(value):
-                _merge(calls.continued_by(part), part)
+                _merge(calls.continued_by(part), {n: v for n, v in part.items() if n != "id"})
         elif isinstance(value, dict):
             whole[name] = as_object(held)
             _merge(whole[name], value)
@@ -160,7 +145,7 @@ def _finished(whole: Json) -> Json:
     for name, value in whole.items():
         if isinstance(value, _Pieces):
             whole[name] = "".join(value)
-        elif isinstance(value, _Calls):
+        elif isinstance(value, Calls):
             whole[name] = [_finished(call) for call in value]
         elif isinstance(value, dict):
             _finished(value)

@@ -15,6 +15,7 @@ from loopwarden.dialects.content import halt_in, text_of, with_text, without_tex
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.messages import stream
+from loopwarden.dialects.messages.calls import is_ambiguous, is_offered
 from loopwarden.dialects.messages.mending import mend_blocks
 from loopwarden.dialects.messages.usage import read_usage
 from loopwarden.dialects.provider import Provider
@@ -185,6 +186,23 @@ class Messages(Dialect):
     def said(self, reply: Json) -> list[Items]:
         blocks = [block for block in _blocks(reply) if block.get("text") != ""]
         return [[{"role": "assistant", "content": blocks}]] if "content" in reply else []
+
+    def _calls_in(self, said: Items) -> Iterator[Call]:
+        for block in filter(is_offered, _blocks(said[0])):
+            if block.get("type") != "tool_use":
+                yield Call(
+                    as_text(block.get("id")), as_text(block.get("type")), as_text(block), False
+                )
+                continue
+            (call,), given = _reply(0, [block]).calls, as_object(block.get("input"))
+            # The SDKs make what they can of arguments that were cut short.
+            is_broken = list(given) == [stream.INVALID_JSON]
+            yield (
+                Call(call.id, call.tool, as_text(given[stream.INVALID_JSON])) if is_broken else call
+            )
+
+    def settled(self, events: Sequence[Event], shown: int, reply: Json) -> list[Event] | None:
+        return None if is_ambiguous(events) else list(events)
 
     def usage(self, reported: Json) -> Usage:
         return read_usage(reported)

@@ -15,8 +15,12 @@ from loopwarden.dialects.bodies import (
     parse_exactly,
 )
 from loopwarden.dialects.events import Event, typed
+from loopwarden.dialects.messages.calls import is_offered
 from loopwarden.dialects.splicing import Splicer, add_usage
 from loopwarden.trajectory.text import encode
+
+INVALID_JSON = "INVALID_JSON"
+"""The field in which arguments that cannot be parsed go back to the model."""
 
 _PIECES = ("text", "thinking", "signature", "partial_json", "content")
 
@@ -30,7 +34,7 @@ class MessagesSplicer(Splicer):
     def is_call(self, data: Json) -> bool:
         blocks = as_objects(as_object(data.get("message")).get("content"))
         blocks.append(as_object(data.get("content_block")))
-        return any(block.get("type") == "tool_use" for block in blocks)
+        return any(map(is_offered, blocks))
 
     def is_ending(self, one: Event, data: Json) -> bool:
         return data.get("type") in ("message_delta", "message_stop", "error")
@@ -118,4 +122,4 @@ def _finished(block: Json, pieces: dict[str, list[str]]) -> Json:
     try:
         return block | {"input": parse_exactly(encode(arguments))} if arguments else block
     except Unreadable:
-        return block | {"input": {"INVALID_JSON": arguments}}
+        return block | {"input": {INVALID_JSON: arguments}}

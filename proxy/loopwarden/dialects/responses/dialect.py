@@ -10,8 +10,8 @@ from loopwarden.dialects.chat.dialect import OPENAI, openai_usage
 from loopwarden.dialects.content import halt_in, text_of, with_text
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.mending import mend_items
+from loopwarden.dialects.responses import calls, stream
 from loopwarden.dialects.responses import items as kinds
-from loopwarden.dialects.responses import stream
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import PREFIX, Call, Message, is_synthetic
@@ -127,7 +127,7 @@ class Responses(Dialect):
         return {"type": "message", **super().halt_item(text)}  # llama.cpp needs the type.
 
     def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
-        types = {kinds.call_id(item): item["type"] for item in filter(kinds.is_call, said)}
+        types = {kinds.call_id(item): item["type"] for item in calls.offered(said)}
         return [kinds.answer(types.get(call.id, "function_call"), call, t) for call, t in answers]
 
     def mended(self, step: Items, results: Items, orphans: dict[str, int]) -> Items:
@@ -185,6 +185,12 @@ class Responses(Dialect):
 
     def said(self, reply: Json) -> list[Items]:
         return [as_objects(reply["output"])] if "output" in reply else []
+
+    def _calls_in(self, said: Items) -> Iterator[Call]:
+        return map(calls.read, calls.offered(said))
+
+    def settled(self, events: Sequence[Event], shown: int, reply: Json) -> list[Event] | None:
+        return None if calls.is_ambiguous(events, reply) else list(events)
 
     def usage(self, reported: Json) -> Usage:
         return openai_usage(reported, "input_tokens", "output_tokens")

@@ -96,6 +96,9 @@ def message(at: int, item: Json) -> Message | None:
 
 def answer(call_type: str, call: Call, text: str) -> Json:
     """An error result for a call of any kind."""
+    if call_type == "mcp_approval_request":
+        refusal = {"approval_request_id": call.id, "approve": False, "reason": text}
+        return {"type": "mcp_approval_response", **refusal}
     if call_type == "tool_search_call":
         return {
             "type": "tool_search_output",

@@ -13,6 +13,7 @@ from loopwarden.dialects.bodies import (
     parse_exactly,
 )
 from loopwarden.dialects.events import Event, event, typed
+from loopwarden.dialects.responses.calls import is_offered, is_piece
 from loopwarden.dialects.responses.items import call_id, is_call, new_arguments, rewrite_output
 from loopwarden.dialects.splicing import Splicer, add_usage
 
@@ -32,7 +33,7 @@ class ResponsesSplicer(Splicer):
 
     def is_call(self, data: Json) -> bool:
         items = [data.get("item"), *as_objects(as_object(data.get("response")).get("output"))]
-        return any(map(is_call, items)) or "call_arguments" in as_text(data.get("type"))
+        return any(map(is_offered, as_objects(items))) or is_piece(data)
 
     def is_ending(self, one: Event, data: Json) -> bool:
         return data.get("type") in (*ENDINGS, "error")
@@ -112,7 +113,7 @@ def assemble(events: Iterable[Event]) -> Json:
         items[index] = {**items[index], "arguments": "".join(arguments[index])}
     final = as_objects(reply.get("output"))
     known = {call_id(item) for item in items.values()}
-    late = [item for item in final if is_call(item) and call_id(item) not in known]
+    late = [item for item in final if is_offered(item) and call_id(item) not in known]
     return {**reply, "output": [*items.values(), *late] if items else final}
 
 

@@ -91,6 +91,8 @@ class Model:
             proposal = Proposal.of(answer)
             try:
                 await receive(request, proposal, answer, writer, hold_back)
+                if policy.binds_calls:
+                    proposal.settle(dialect)
             finally:
                 if answer.ok:
                     reply = proposal.reply or dialect.assemble(proposal.events)

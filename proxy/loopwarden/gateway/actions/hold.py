@@ -72,7 +72,7 @@ class Holds:
     ) -> Decided:
         """Waits for a reply's calls to be approved. The reply is kept, for a resend."""
         assert verdict.hold and verdict.finding
-        hold = replace(verdict.hold, proposal=request.caller.redacted(proposal.raw))
+        hold = replace(verdict.hold, proposal=proposal.stored(request.dialect, request.caller.key))
         decision = await self._wait(request, situation, hold, verdict.finding, writer)
         return Decided(hold, verdict.finding, decision)
 

@@ -33,8 +33,8 @@ async def _preview(model: Model, request: Request, policy: Policy, writer: Write
     proposal = await model.ask(request, policy, writer, outgoing(request), HoldBack.EVERYTHING)
     if not proposal.ok:
         return Preview(error=failure_of(request, proposal))
-    said, key = next(iter(request.dialect.replies(proposal.reply)), None), request.caller.key
+    said, key = next(iter(request.dialect.offered(proposal.reply)), None), request.caller.key
     if not (said and proposal.readable and proposal.complete):
         return Preview(error="The upstream's reply cannot be read.")
     text = shortened(said.text, LONGEST_SHOWN, key)
-    return Preview(request.caller.redacted(proposal.raw), text, shown_calls(said.calls, key))
+    return Preview(proposal.stored(request.dialect, key), text, shown_calls(said.calls, key))

@@ -20,7 +20,7 @@ async def veto(
     """Records the hidden exchange as an edit. Returns the request with which to go on."""
     dialect, redacted, choice = request.dialect, request.caller.redacted, refusal.choice
     said = dialect.said(proposal.reply)[choice]
-    calls = dialect.replies(proposal.reply)[choice].calls
+    calls = dialect.offered(proposal.reply)[choice].calls
     results = dialect.results(list(zip(calls, refusal.results, strict=True)), said)
     sent = outgoing_body(request)
     if dialect.parent(sent):

@@ -7,6 +7,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from loopwarden.dialects.base import Dialect
+from loopwarden.dialects.blanking import blanked
 from loopwarden.dialects.bodies import (
     Changes,
     Json,
@@ -25,7 +26,7 @@ from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.gateway.upstream.headers import end_to_end
 from loopwarden.supervision.hooking import arguments_in
-from loopwarden.trajectory.text import excerpt
+from loopwarden.trajectory.text import excerpt, redacted
 
 LONGEST_UPSTREAM_ERROR = 1_000
 MOST_EVENTS = 500_000
@@ -66,6 +67,22 @@ class Proposal:
     @property
     def raw(self) -> bytes:
         return b"".join(one.raw for one in self.events) if self.whole is None else self.whole
+
+    def stored(self, dialect: Dialect, key: str) -> bytes:
+        """`raw` without the client's key. Empty if that cannot be taken out of a stream."""
+        if self.whole is not None:
+            return redacted(self.whole, key)
+        events = blanked(self.events, key)
+        joined = dump(dialect.assemble(events))
+        is_clean = redacted(joined, key) == joined
+        return redacted(b"".join(one.raw for one in events), key) if is_clean else b""
+
+    def settle(self, dialect: Dialect) -> None:
+        """Leave clients no way to assemble other calls than ours, or else count as unreadable."""
+        if self.whole is None and self.readable:
+            events = dialect.settled(self.events, self.shown, self.reply)
+            self.readable = events is not None
+            self.events = events or self.events
 
     def rewritten(self, dialect: Dialect, changes: Changes, shown: int) -> "Proposal | None":
         """The reply with other arguments in its calls, after the first `shown` events."""
