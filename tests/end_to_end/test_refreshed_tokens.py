@@ -1,6 +1,7 @@
 """A run whose client replaces its bearer token."""
 
 import pytest
+from aiohttp import web
 
 from loopwarden.ledger.sqlite.store import SqliteStore
 from tests.support import chat, scripts
@@ -131,3 +132,17 @@ async def test_healthy_steps_neither_read_nor_write_proofs(proxy, new_agent, ups
     monkeypatch.setattr(SqliteStore, "link", lambda *names: reads.append(names))
     await agent.run(10)
     assert (filed, len(links), reads) == (1, 1, [])
+
+
+async def test_a_refused_edit_does_not_keep_a_new_token_out(new_agent, upstream):
+    upstream.script, agent, checking = scripts.stuck, new_agent(), upstream.handler
+    await agent.run(4)
+
+    async def refuse_nudges(request):
+        is_edited = scripts.PREFIX in await request.text()
+        return web.json_response({}, status=400) if is_edited else await checking(request)
+
+    upstream.handler = refuse_nudges
+    refresh(agent)
+    await agent.run(1)
+    assert (len(set(agent.runs)), len(agent.calls), upstream.seen[-1].nudges) == (1, 5, 0)

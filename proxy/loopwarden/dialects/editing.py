@@ -28,10 +28,21 @@ def apply_edits(dialect: Dialect, body: Json, edits: Sequence[Placed]) -> Json:
     # From the end backward, so that each place still means what it did.
     for edit, place in reversed(ordered):
         if isinstance(edit, Nudge):
-            dialect.nudge(items, place, edit.text, edit.placement)
+            dialect.nudge(items, place, _words(dialect, items, place, edit), edit.placement)
         elif isinstance(edit, Veto) and edit.exchange:
             items[place.last + 1 : place.last + 1] = unpack_items(edit.exchange)
     return {**body, dialect.history_field: [item for item in items if item is not None]}
+
+
+def _words(dialect: Dialect, items: Items, place: Place, nudge: Nudge) -> str:
+    """A nudge quotes a tool only if it lands inside a result. Not every result can take text."""
+    if nudge.unquoted in ("", nudge.text):
+        return nudge.text
+    trial = list(items)
+    dialect.nudge(trial, place, nudge.text, nudge.placement)
+    there = dialect.read(trial, place.last, place.last + 1)
+    is_inside = any(isinstance(one, Output) and nudge.text in one.text for one in there)
+    return nudge.text if is_inside else nudge.unquoted
 
 
 def _joined(edits: Sequence[Placed]) -> list[Placed]:

@@ -24,12 +24,14 @@ from loopwarden.supervision.calls import Hooking, Offer, check_calls
 from loopwarden.supervision.decide import decide
 from loopwarden.supervision.holds import Decided
 from loopwarden.supervision.records import Adjustment
+from loopwarden.supervision.refusals import Suspect, halt_without
 from loopwarden.supervision.runs import previous_length
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.supervision.verdict import Verdict
 from loopwarden.telemetry.logs import Lapses, origin
 from loopwarden.telemetry.metrics import Lapse
+from loopwarden.trajectory.edits import Revision
 from loopwarden.trajectory.messages import Reply
 
 
@@ -122,6 +124,14 @@ class Decisions:
                     break
             except StoreError:
                 situation = replace(situation, store_is_up=False)
+        await self._journal.commit(request, verdict)
+        return verdict
+
+    async def on_refusal(
+        self, request: Request, situation: Situation, guard: Suspect, made: dict[str, Revision]
+    ) -> Verdict:
+        """The verdict when the upstream will not take a guard, with the revisions that it has."""
+        verdict = halt_without(replace(situation, now=time.time()), guard, made)
         await self._journal.commit(request, verdict)
         return verdict
 

@@ -2,7 +2,7 @@
 
     locate the run → decide → commit → act → check the calls → record
 
-Only `supervision.decide` and `supervision.check_calls` choose an action. The rest carries it out.
+Only `supervision` chooses an action. The rest carries it out.
 """
 
 import time
@@ -19,11 +19,12 @@ from loopwarden.gateway.actions.cut_offs import ask_until_whole
 from loopwarden.gateway.actions.forward import Model
 from loopwarden.gateway.actions.halt import halt
 from loopwarden.gateway.actions.hold import Holds, awaiting_approval, previewed
+from loopwarden.gateway.actions.net import GuardRefused
 from loopwarden.gateway.actions.passthrough import pass_through
 from loopwarden.gateway.actions.veto import veto
 from loopwarden.gateway.deciding import Decisions
 from loopwarden.gateway.inbound.auth import Caller
-from loopwarden.gateway.outgoing import outgoing
+from loopwarden.gateway.outgoing import outgoing, without_follow_up
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.reply.buffered import Proposal, deliver, deliver_error
 from loopwarden.gateway.reply.writer import OurHeaders, Writer, error_reply
@@ -100,7 +101,7 @@ class Pipeline:
             if request.compacts:
                 return await self._model.compact(request, body)
             if not request.is_step:
-                return await pass_through(http, caller, body)
+                return await self._model.count(request, body)
             if _needs_care(request, situation, verdict):
                 response = await self._with_care(request, situation, verdict, body, ours)
             else:
@@ -110,6 +111,11 @@ class Pipeline:
                     if answer.streams(request.streamed):
                         request, raw, body = request.without_body(), b"", b""
                     response = await self._model.relay(request, situation, answer, ours, tap, given)
+        except GuardRefused as refused:
+            verdict = ours.note(
+                await self._decide.on_refusal(request, situation, refused.guard, refused.made)
+            )
+            response = await self._with_care(request, situation, verdict, body, ours)
         except UpstreamUnreachable as error:
             self._record.endings.failed(request, str(error))
             response = error_reply(dialect, error, ours.as_dict())
@@ -154,7 +160,14 @@ class Pipeline:
         while verdict.action is not Action.HALT:
             proposal = proposal or awaiting_approval(request, situation)
             if proposal is None:
-                proposal = await ask_until_whole(self._model, request, situation, writer, body)
+                try:
+                    proposal = await ask_until_whole(self._model, request, situation, writer, body)
+                except GuardRefused as refused:
+                    verdict = await self._decide.on_refusal(
+                        request, situation, refused.guard, refused.made
+                    )
+                    request, verdict = without_follow_up(request), writer.ours.note(verdict)
+                    break
             if not proposal.ok:
                 self._record.endings.refused(request, proposal.status, proposal.raw)
                 return await deliver_error(request, proposal, writer)

@@ -17,7 +17,7 @@ from loopwarden.supervision.matching import Clues
 from loopwarden.supervision.records import Claim, Record
 from loopwarden.supervision.runs import SUMMARISED, Match, Position, Probe, Run
 from loopwarden.supervision.summaries import Phrases
-from loopwarden.trajectory.edits import Edit
+from loopwarden.trajectory.edits import Edit, Revision
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.history import History
 from loopwarden.trajectory.text import encode
@@ -183,7 +183,7 @@ async def _edits_of_forebear(ledger: Ledger, arrival: Arrival) -> dict[str, Reco
     return {
         slot: record
         for slot, record in opened.records.items()
-        if isinstance(record, Edit) and record.anchor.link in shared
+        if isinstance(record, Edit | Revision) and record.anchor.link in shared
     }
 
 

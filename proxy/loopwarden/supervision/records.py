@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from loopwarden.trajectory.edits import Anchor, Edit
+from loopwarden.trajectory.edits import Anchor, Edit, Revision
 from loopwarden.trajectory.transcript import ShownCall
 from loopwarden.trajectory.usage import Spend
 from loopwarden.watchers.base import Action
@@ -276,6 +276,7 @@ class Repair(Struct, frozen=True, tag="repair"):
 
 Record = (
     Edit
+    | Revision
     | Intervention
     | Recovery
     | Repair

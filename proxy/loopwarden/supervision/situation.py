@@ -14,7 +14,7 @@ from loopwarden.supervision.slots import R, Records, Slot
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import nudge_for
-from loopwarden.trajectory.edits import Anchor, Nudge, Placement, anchor_of
+from loopwarden.trajectory.edits import Anchor, Form, Nudge, Placement, anchor_of
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.messages import signed
 from loopwarden.trajectory.text import storable
@@ -147,8 +147,10 @@ class Draft:
         if finding.evidence.is_untrusted and placement is Placement.DEVELOPER:
             placement = Placement.USER
         in_result = placement is Placement.RESULT and entry.author is None and bool(entry.attempts)
-        text = nudge_for(finding, self.situation.policy.wording, quote=in_result)
-        return self.nudge(text, finding.watcher, placement)
+        wording = self.situation.policy.wording
+        text = nudge_for(finding, wording, quote=False)
+        quoting = nudge_for(finding, wording, quote=True) if in_result else ""
+        return self.nudge(text, finding.watcher, placement, quoting=quoting)
 
     def pass_on(self, words: str, source: str) -> bool:
         """Nudges in a person's words, after any that people have already said at this entry."""
@@ -157,14 +159,28 @@ class Draft:
         return self.nudge(words, source, number=len(said) + 1)
 
     def nudge(
-        self, text: str, source: str, placement: Placement | None = None, number: int = 0
+        self,
+        text: str,
+        source: str,
+        placement: Placement | None = None,
+        number: int = 0,
+        quoting: str = "",
     ) -> bool:
-        """Nudges once for each source at an entry. One that could not be put back is not sent."""
+        """Nudges once for each source at an entry. One that could not be put back is not sent.
+
+        `quoting` takes the place of `text` for as long as the nudge is inside a tool's result.
+        """
         anchor, text = self.situation.anchor, signed(storable(text, self.situation.key))
         placement = placement or self.situation.placement
         if placement is Placement.DEVELOPER and SECOND_OPINION in text:  # As from a hold's card.
             placement = Placement.USER
         nudge = Nudge(anchor, text, placement, number)
+        if placement is Placement.RESULT:
+            quoting = signed(storable(quoting, self.situation.key)) if quoting else text
+            nudge = Nudge(anchor, quoting, placement, number, unquoted=text)
+        forms = steering.forms(self.records)
+        while forms.get(slots.nudge(anchor, source)) is Form.UNSENT:
+            source += "+"
         return self.claim(slots.nudge(anchor, source), nudge) is not None
 
     def stop(self, watcher: str, observation: str) -> None:

@@ -29,7 +29,7 @@ from loopwarden.supervision.records import (
     Told,
     WrapUp,
 )
-from loopwarden.trajectory.edits import Anchor, Mend, Nudge, Rewrite, Veto
+from loopwarden.trajectory.edits import Anchor, Mend, Nudge, Revision, Rewrite, Veto
 from loopwarden.trajectory.text import fingerprint
 from loopwarden.watchers.base import Action
 
@@ -66,6 +66,14 @@ def rewrite(anchor: Anchor, number: int) -> Slot[Rewrite]:
 
 def mend(occasion: str, dialect: str) -> Slot[Mend]:
     return Slot(f"mend:{occasion}:{dialect}")
+
+
+HIDING, HALTS = "hide_denied", "halts"
+"""What a revision calls the two changes that have no record: hidden tools, and our own halts."""
+
+
+def revision(edit: str, number: int) -> Slot[Revision]:
+    return Slot(f"revision:{number}:{edit}")
 
 
 # What was found and done

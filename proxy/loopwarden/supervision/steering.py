@@ -1,6 +1,6 @@
 """What people have told a run, read from its records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from loopwarden.supervision import slots
@@ -18,7 +18,7 @@ from loopwarden.supervision.records import (
     Stop,
 )
 from loopwarden.supervision.slots import R, Records, Slot
-from loopwarden.trajectory.edits import Rewrite
+from loopwarden.trajectory.edits import Edit, Form, Revision, Rewrite, revised
 
 EVERYTHING = "*"
 
@@ -163,6 +163,26 @@ def approvals(records: Records, request_at: int | None = None) -> list[Approval]
         if hold.waits and decision and decision.outcome in (Outcome.CONTINUE, Outcome.NUDGE):
             found.append(Approval(hold.at, hold.watcher))
     return found
+
+
+def revisions(records: Records) -> list[Revision]:
+    """Those of one edit are in order."""
+    return sorted(each(records, Revision), key=lambda one: (one.number, one.anchor.step, one.edit))
+
+
+def forms(records: Records) -> dict[str, Form]:
+    """The present form of each edit that has been revised, by its slot."""
+    return {one.edit: one.form for one in revisions(records)}
+
+
+def standing_edits(records: Records, forms: Mapping[str, Form]) -> dict[str, Edit]:
+    """The edits in these forms. They are in the order of their slots, on every replica."""
+    edits = {}
+    for slot in sorted(records):
+        record = records[slot]
+        if isinstance(record, Edit) and (edit := revised(record, forms.get(slot, Form.KEPT))):
+            edits[slot] = edit
+    return edits
 
 
 def rewrites(records: Records, hold: Hold) -> list[Rewrite]:

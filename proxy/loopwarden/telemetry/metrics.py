@@ -145,6 +145,16 @@ class Metrics:
         self.edits_dropped = self._counter(
             "edits_dropped", "Edits whose step has left the history.", "key"
         )
+        self.edits_refused = self._counter(
+            "edits_refused",
+            "Requests that an upstream refused with our edits, and took in another form.",
+            "upstream",
+        )
+        self.edits_revised = self._counter(
+            "edits_revised",
+            "Edits that were moved or withdrawn, by their new `form`.",
+            *("key", "kind", "form"),
+        )
         self.upstream_errors = self._counter(
             "upstream_errors", "Upstream requests that went wrong.", "upstream", "kind"
         )

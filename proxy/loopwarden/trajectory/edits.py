@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.history import History, Place
@@ -32,6 +33,8 @@ class Nudge(Struct, frozen=True, tag="nudge"):
     placement: Placement
     number: int = 0
     """People's nudges at one entry are numbered from 1, and given as one text in that order."""
+    unquoted: str = ""
+    """For a nudge that is meant for a result: its words anywhere else, with no tool's output."""
 
 
 class Veto(Struct, frozen=True, tag="veto"):
@@ -66,6 +69,42 @@ class Mend(Struct, frozen=True, tag="mend"):
 
 
 Edit = Nudge | Veto | Rewrite | Mend
+
+
+class Form(StrEnum):
+    """How an edit goes upstream. A nudge's forms are its placements."""
+
+    KEPT = "kept"
+    RESULT = "result"
+    USER = "user"
+    DEVELOPER = "developer"
+    UNHEARD = "unheard"
+    """The model is not told of a vetoed reply. What the client was shown of it still comes off."""
+    WITHDRAWN = "withdrawn"
+    UNSENT = "unsent"
+    """The store did not confirm the edit in time, so its request went without it."""
+
+
+class Revision(Struct, frozen=True, tag="revision"):
+    """Another form for the edit in the slot `edit`. The one with the highest number counts."""
+
+    anchor: Anchor
+    edit: str
+    number: int
+    form: Form
+    kind: str
+    reason: str
+
+
+def revised(edit: Edit, form: Form) -> Edit | None:
+    if form in (Form.WITHDRAWN, Form.UNSENT):
+        return None
+    if isinstance(edit, Veto) and form is Form.UNHEARD:
+        return replace(edit, exchange=b"")
+    if isinstance(edit, Nudge) and form is not Form.KEPT:
+        text = edit.text if form is Form.RESULT else edit.unquoted or edit.text
+        return replace(edit, text=text, placement=Placement(form), unquoted=edit.unquoted or text)
+    return edit
 
 
 def anchor_of(entry: Entry, trimmed: int) -> Anchor:

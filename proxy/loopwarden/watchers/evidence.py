@@ -1,5 +1,6 @@
 """Evidence: what a watcher saw, and the words for it."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,6 +9,8 @@ from loopwarden.trajectory.entries import Failure
 from loopwarden.trajectory.failures import Cause
 
 LONGEST_SENTENCE = 400
+
+_PLAIN_NAME = re.compile(r"[\w.:/@-]+")
 
 _REMEDIES = {
     Cause.ACCESS: "Access is refused or has expired. Retrying cannot fix that: it needs a person.",
@@ -72,5 +75,10 @@ class Stated(Evidence):
 
 
 def named(tool: str) -> str:
-    """A tool as the subject of a sentence. An action written as text has no name."""
-    return f"`{tool}`" if tool else "The command"
+    """A tool as the subject of a sentence. An action written as text has no name.
+
+    A model can make up any name, so one that could hold a sentence or markup is not repeated.
+    """
+    if not tool:
+        return "The command"
+    return f"`{tool}`" if _PLAIN_NAME.fullmatch(tool) else "An oddly named tool"

@@ -96,6 +96,10 @@ class RunRoutes:
             failures=views.failures(records, kept),
             answer=views.answer(run, passages),
             repairs=steering.by_time(records, Repair),
+            revisions=[
+                schema.RevisionView(one.anchor.step, one.kind, one.form, one.reason)
+                for one in steering.revisions(records)
+            ],
             holds=[hold for hold in holds if hold.waits],
             cards=[hold for hold in holds if not hold.waits],
             commands=[views.command(run, records, one) for one in commands],

@@ -163,6 +163,8 @@ class EntryView(Struct):
 class TimelineRow(EntryView):
     nudges: list[str]
     edited: bool
+    revisions: list[str]
+    """Why an edit at this entry was moved or withdrawn."""
     first: int
     """The first step of the turn that was like this one."""
     times: int = 1
@@ -198,12 +200,20 @@ class RunView(Struct):
     spend: Spend
 
 
+class RevisionView(Struct):
+    step: int
+    kind: str
+    form: str
+    reason: str
+
+
 class RunDetail(RunView):
     can_ask: bool
     opinions: list[OpinionView]
     reviews: list[ReviewView]
     findings: list[FindingView]
     repairs: list[records.Repair]
+    revisions: list[RevisionView]
     holds: list[HoldView]
     cards: list[HoldView]
     commands: list[CommandView]

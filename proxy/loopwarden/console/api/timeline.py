@@ -29,9 +29,13 @@ def timeline(
         if one.watcher in WATCHERS and WATCHERS[one.watcher].finds_stalls
     }
     nudges: dict[tuple[int, int], list[str]] = {}
-    for nudge in steering.each(records, Nudge):
+    edits = steering.standing_edits(records, steering.forms(records))
+    for nudge in steering.each(edits, Nudge):
         nudges.setdefault((nudge.anchor.step, nudge.anchor.part), []).append(nudge.text)
-    edited = {(one.anchor.step, one.anchor.part) for one in steering.each(records, Rewrite)}
+    edited = {(one.anchor.step, one.anchor.part) for one in steering.each(edits, Rewrite)}
+    revisions: dict[tuple[int, int], list[str]] = {}
+    for change in steering.revisions(records):
+        revisions.setdefault((change.anchor.step, change.anchor.part), []).append(change.reason)
     rows: list[TimelineRow] = []
     alike: dict[Hashable, list[TimelineRow]] = {}
     streak: set[Hashable] = set()
@@ -43,6 +47,7 @@ def timeline(
             # A nudge may quote a result, so it is shown only while the step's own text is.
             nudges=nudges.get((entry.step, entry.part), []) if passage else [],
             edited=(entry.step, entry.part) in edited,
+            revisions=revisions.get((entry.step, entry.part), []),
             first=entry.step,
         )
         rows.append(row)

@@ -7,6 +7,7 @@ from xxhash import xxh3_64_hexdigest
 from loopwarden.dialects.bodies import dump, parse_exactly
 from loopwarden.dialects.editing import pack_items
 from loopwarden.gateway.actions.forward import Model
+from loopwarden.gateway.outgoing import outgoing
 from loopwarden.gateway.reply.buffered import HoldBack, Proposal
 from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
@@ -29,7 +30,7 @@ async def ask_until_whole(
     for number in count():
         if not (proposal.ok and dialect.cuts_off_a_call(proposal.reply)):
             break
-        sent = parse_exactly(body)
+        sent = parse_exactly(body if number else outgoing(request))  # The net may have revised it.
         limit = dialect.limit_of(sent, proposal.reply)
         if (higher := policy.repairing.raised(limit)) is None:
             break
@@ -39,7 +40,7 @@ async def ask_until_whole(
             break
         body, hidden = dump(dialect.with_limit(sent, higher)), writer.hidden_usage
         writer.add_hidden_usage(proposal.reply)
-        again = await model.ask(request, policy, writer, body, hold_back)
+        again = await model.ask(request, policy, writer, body, hold_back, as_it_is=True)
         if not again.ok:  # The cap may be more than this model allows.
             writer.hidden_usage = hidden
             break

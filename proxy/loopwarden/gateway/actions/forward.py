@@ -1,8 +1,11 @@
 """Asks the model, and accounts for what that costs."""
 
+from functools import partial
+
 from aiohttp import web
 
 from loopwarden.dialects.metering import Edges, length_of, said_length
+from loopwarden.gateway.actions.net import Net
 from loopwarden.gateway.actions.retries import send_once, send_patiently
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.recording.tap import Tap
@@ -18,11 +21,18 @@ from loopwarden.supervision.situation import Situation
 class Model:
     def __init__(self, record: Recorder) -> None:
         self.record = record
+        self.net = Net(record)
 
     async def send(
         self, request: Request, policy: Policy, body: bytes, has_begun: bool = False
     ) -> Answer:
-        """Sends a body upstream. `has_begun` says that the client has had a byte of its reply."""
+        """Sends `outgoing(request)` over the net, and so may raise `GuardRefused`.
+
+        `has_begun` says that the client has had a byte of its reply.
+        """
+        return await self.net.send(request, body, partial(self._send, request, policy, has_begun))
+
+    async def _send(self, request: Request, policy: Policy, has_begun: bool, body: bytes) -> Answer:
         if tried := request.caller.end_trial(body):
             answer = tried
         elif policy.repairing.retries and not has_begun:
@@ -83,11 +93,21 @@ class Model:
                     self.record.endings.relayed_answer(request, kept, len(kept) < edges.size)
 
     async def ask(
-        self, request: Request, policy: Policy, writer: Writer, body: bytes, hold_back: HoldBack
+        self,
+        request: Request,
+        policy: Policy,
+        writer: Writer,
+        body: bytes,
+        hold_back: HoldBack,
+        *,
+        as_it_is: bool = False,
     ) -> Proposal:
-        """Reads the reply whole, and shows the client only what comes before `hold_back`."""
-        dialect = request.dialect
-        with await self.send(request, policy, body, writer.has_begun) as answer:
+        """Reads the reply whole, and shows the client only what comes before `hold_back`.
+
+        `as_it_is` is for a body other than `outgoing(request)`, whose refusal the caller handles.
+        """
+        dialect, send = request.dialect, partial(self._send, request, policy, writer.has_begun)
+        with await (send(body) if as_it_is else self.net.send(request, body, send)) as answer:
             proposal = Proposal.of(answer)
             try:
                 await receive(request, proposal, answer, writer, hold_back)
@@ -103,11 +123,17 @@ class Model:
                     self.record.background.note(request, reply, charged)
         return proposal
 
+    async def count(self, request: Request, body: bytes) -> web.StreamResponse:
+        """Passes on a request that only looks at its history."""
+        send = partial(request.caller.upstream.send, request.http)
+        with await self.net.send(request, body, send) as answer:
+            return await relay(request.http, answer, {})
+
     async def compact(self, request: Request, body: bytes) -> web.StreamResponse:
         """Passes on a request that asks the provider for nothing but a compaction."""
         tap = self.record.tap(request)
         assert tap is not None
-        with await send_once(self.record, request, body) as answer:
+        with await self.net.send(request, body, partial(send_once, self.record, request)) as answer:
             if not answer.ok:
                 return await relay(request.http, answer, {})
             edges = Edges()

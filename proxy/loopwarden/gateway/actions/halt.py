@@ -5,21 +5,24 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from loopwarden.dialects.bodies import as_text, dump
+from loopwarden.dialects.bodies import Json, as_text, dump
 from loopwarden.dialects.errors import Halted, UpstreamUnreachable
 from loopwarden.gateway.actions.forward import Model
+from loopwarden.gateway.actions.net import is_about_content
 from loopwarden.gateway.outgoing import outgoing_body
 from loopwarden.gateway.recording.recorder import Recorder
-from loopwarden.gateway.reply.buffered import HoldBack
+from loopwarden.gateway.reply.buffered import HoldBack, Proposal
 from loopwarden.gateway.reply.writer import Writer, saying
 from loopwarden.gateway.request import Request
 from loopwarden.supervision import halting, slots
 from loopwarden.supervision.halting import Form
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import WrapUp
+from loopwarden.supervision.refusals import EDIT_REFUSALS, Kind, Lesson, placements
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import NOT_RUN, render
+from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.text import storable
 
@@ -66,16 +69,12 @@ async def _sum_up(
     model: Model, request: Request, policy: Policy, finding: Finding, writer: Writer
 ) -> tuple[Request, str]:
     """Asks for the model's last words. Also returns the request, as the provider now has it."""
-    dialect, body = request.dialect, outgoing_body(request)
-    items = list(dialect.items(body))
-    if not items:
-        return request, ""
+    dialect = request.dialect
     question = render(policy.wording.wrap_up, finding.evidence, quote=False)
-    dialect.nudge(items, Place(0, len(items) - 1), question, request.placement)
-    body = dialect.without_calls({**body, dialect.history_field: items})
-    proposal = await model.ask(request, policy, writer, dump(body), HoldBack.EVERYTHING)
-    if not proposal.ok:
+    asked = await _ask_last(model, request, policy, question, writer)
+    if asked is None:
         return request, ""
+    body, proposal = asked
     writer.add_hidden_usage(proposal.reply)
     reply = next(iter(dialect.replies(proposal.reply)), None)
     if reply is None:
@@ -86,3 +85,35 @@ async def _sum_up(
         results = dialect.results(unanswered, dialect.said(proposal.reply)[0])
         request = replace(request, follow_up=dialect.chained(body, parent, results))
     return request, reply.text.strip()
+
+
+async def _ask_last(
+    model: Model, request: Request, policy: Policy, question: str, writer: Writer
+) -> tuple[Json, Proposal] | None:
+    """Puts the question in each place until one is accepted. Returns that body, and its reply."""
+    dialect, lessons, history = request.dialect, model.net.lessons, outgoing_body(request)
+    known, refused = lessons.of(request), set[Lesson]()
+    sent: list[Json] = []
+    for form in placements(request.placement) if dialect.items(history) else ():
+        if known & {(Kind.NUDGE, form), (Kind.WRAP_UP, form)}:
+            continue
+        items = list(dialect.items(history))
+        dialect.nudge(items, Place(0, len(items) - 1), question, Placement(form))
+        body = dialect.without_calls({**history, dialect.history_field: items})
+        if body not in sent:
+            sent.append(body)
+            proposal = await model.ask(
+                request, policy, writer, dump(body), HoldBack.EVERYTHING, as_it_is=True
+            )
+            if proposal.ok:
+                if refused:  # Only its place has changed, so a nudge would fare the same.
+                    model.record.journal.edit_refused(request)
+                    as_nudges = {(Kind.NUDGE, one) for _, one in refused}
+                    lessons.learn(request, as_nudges, {(Kind.NUDGE, form)})
+                return body, proposal
+            if proposal.status not in EDIT_REFUSALS or is_about_content(proposal.raw):
+                return None
+        refused.add((Kind.WRAP_UP, form))
+    if refused:
+        lessons.learn(request, refused, set())
+    return None

@@ -2,6 +2,7 @@
 
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.gateway.actions.forward import Model
+from loopwarden.gateway.actions.net import GuardRefused
 from loopwarden.gateway.outgoing import outgoing
 from loopwarden.gateway.reply.buffered import HoldBack, failure_of
 from loopwarden.gateway.reply.writer import Writer
@@ -22,6 +23,8 @@ async def fetch_preview(
         return
     try:
         preview = await _preview(model, request, policy, writer)
+    except GuardRefused:
+        preview = Preview(error="The upstream refuses the request with this edit.")
     except ProxyError as error:
         preview = Preview(error=str(error))
     await model.record.journal.keep(request, slot, preview)

@@ -12,6 +12,7 @@ from loopwarden.gateway.outgoing import edits_of, lost_edits
 from loopwarden.gateway.recording.stuck_runs import StuckRuns
 from loopwarden.gateway.request import Request
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import progress, slots
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import (
@@ -23,13 +24,14 @@ from loopwarden.supervision.records import (
     Stop,
     WrapUp,
 )
+from loopwarden.supervision.refusals import Kind
 from loopwarden.supervision.runs import State, group_of
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.slots import R, Slot
 from loopwarden.supervision.verdict import Stall, Verdict
 from loopwarden.telemetry.logs import log_event
 from loopwarden.telemetry.metrics import Metrics
-from loopwarden.trajectory.edits import Edit
+from loopwarden.trajectory.edits import Edit, Form, Nudge, Revision
 from loopwarden.trajectory.history import said_in
 from loopwarden.trajectory.prompts import Author
 from loopwarden.watchers.base import Action
@@ -64,8 +66,15 @@ class Journal:
     async def claim(self, request: Request, claims: Mapping[str, Record]) -> bool:
         """Stores records now, and says whether each was the first. Raises `StoreError`."""
         for slot, record in claims.items():
-            if await self._ledger.record(request.opened, slot, record) != record:
-                return False
+            try:
+                if await self._ledger.record(request.opened, slot, record) != record:
+                    return False
+            except StoreError:
+                if isinstance(record, Nudge):  # The write may yet arrive.
+                    reason = "The nudge was not sent, because the store did not answer."
+                    unsent = Revision(record.anchor, str(slot), 1, Form.UNSENT, Kind.NUDGE, reason)
+                    self._ledger.note(request.opened, slots.revision(slot, 1), unsent)
+                raise
         return True
 
     async def commit(self, request: Request, verdict: Verdict) -> None:
@@ -74,7 +83,9 @@ class Journal:
             self.set_state(request, verdict.state)
         if verdict.writes:
             self.write(request, verdict.writes)
-            if any(isinstance(record, Stop | Edit) for record in verdict.writes.values()):
+            if any(
+                isinstance(record, Stop | Edit | Revision) for record in verdict.writes.values()
+            ):
                 await self._ledger.try_to_save(request.opened)
 
     def write(
@@ -91,6 +102,8 @@ class Journal:
                     self._report_recovery(request, record)
                 case Repair():
                     self._report_repair(request, record)
+                case Revision():
+                    self._report_revision(request, record)
 
     async def keep(self, request: Request, slot: Slot[R], record: R) -> None:
         """Stores a record that stands even with the store down, and then lives in memory alone."""
@@ -111,6 +124,9 @@ class Journal:
         is_new = self._ledger.note(request.opened, slot, repair)
         if is_new or kind not in (RepairKind.MISSING_RESULT, RepairKind.ORPHAN_RESULT):
             self._report_repair(request, repair)
+
+    def edit_refused(self, request: Request) -> None:
+        self._metrics.edits_refused[request.caller.upstream.name].inc()
 
     def set_state(self, request: Request, state: State) -> None:
         if request.opened.run.state is not state:
@@ -218,6 +234,12 @@ class Journal:
         where = {"key": key, "run": request.opened.run.id, "step": repair.step, "kind": repair.kind}
         done = "would repair (shadow)" if repair.shadow else "repair"
         log_event("repair", done, where, repair.reason, mode=mode)
+
+    def _report_revision(self, request: Request, revision: Revision) -> None:
+        key = request.caller.name
+        self._metrics.edits_revised[key, revision.kind, revision.form].inc()
+        where = {"key": key, "run": request.opened.run.id, "step": revision.anchor.step}
+        log_event("revision", "revision", where, revision.reason, form=revision.form)
 
     def _count_in_group(self, request: Request, event: str) -> None:
         if (group := request.opened.run.group) and request.is_step:

@@ -5,9 +5,11 @@ from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.routes import DIALECTS
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import PERSON, HoldKind, Outcome, RepairKind
+from loopwarden.supervision.refusals import Kind
 from loopwarden.supervision.runs import Group
 from loopwarden.supervision.tool_rules import TOOLS
 from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Metrics, ReviewResult
+from loopwarden.trajectory.edits import Form
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
 
@@ -27,6 +29,8 @@ def declare(metrics: Metrics, settings: Settings) -> None:
     for by_key in (metrics.open_holds, metrics.unpriced, metrics.edits_dropped):
         by_key.declare(keys)
     metrics.upstream_errors.declare(upstreams, UPSTREAM_ERRORS)
+    metrics.edits_refused.declare(upstreams)
+    metrics.edits_revised.declare(keys, [Kind.NUDGE], (Form.RESULT, Form.USER, Form.WITHDRAWN))
     metrics.first_byte.declare(upstreams)
     metrics.latency.declare(upstreams)
     metrics.reviews.declare(keys, ReviewResult)

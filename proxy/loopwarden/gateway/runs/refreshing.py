@@ -23,6 +23,7 @@ from loopwarden.gateway.runs.claims import Claimed
 from loopwarden.gateway.runs.locate import Incoming, Runs
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.supervision import steering
+from loopwarden.supervision.refusals import EDIT_REFUSALS
 from loopwarden.supervision.runs import State
 
 _RETRY_HEADERS = ("retry-after", "retry-after-ms")
@@ -61,6 +62,11 @@ async def _try(caller: Caller, copy: Request, opened: OpenRun, raw: bytes) -> we
     is_real = _may_ask_model(copy, opened)
     body = outgoing(copy) if is_real else dump(greeting(copy.dialect, copy.body))
     answer = await caller.upstream.send(copy.http, body)
+    if is_real and body != raw and answer.response.status in EDIT_REFUSALS:
+        # An edit may be to blame. It can be revised only once the run has changed hands.
+        answer.response.release()
+        is_real, body = False, dump(greeting(copy.dialect, copy.body))
+        answer = await caller.upstream.send(copy.http, body)
     if answer.ok and is_real:
         caller.trial = body, answer
         return None

@@ -2,7 +2,7 @@
 
 /** @typedef {import("./events.js").RunEvent} RunEvent */
 /** @typedef {Api.TimelineRow & {hue?: number}} Row */
-/** @typedef {{key: string, entries?: Row[], event?: RunEvent, nudge?: string}} Item */
+/** @typedef {{key: string, entries?: Row[], event?: RunEvent, nudge?: string, revision?: string}} Item */
 
 const HUES = 4;
 
@@ -36,6 +36,7 @@ export function itemsOf(entries, events) {
     const after = [
       ...(eventsAt.get(entry.at) ?? []).map((event) => ({ event })),
       ...entry.nudges.map((nudge) => ({ nudge })),
+      ...entry.revisions.map((revision) => ({ revision })),
     ];
     if (after.length) closeLoop(); // A fold never spans an event.
     items.push(...after.map((item, index) => ({ ...item, key: `${entry.at}.${index}` })));

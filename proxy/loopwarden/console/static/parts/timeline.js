@@ -24,8 +24,9 @@ export function Timeline({ run }) {
   const mostHidden = Math.max(0, items.length - ROWS_AT_FIRST);
   const [start, setStart] = useState(mostHidden); // Rows stay on the page as the run grows.
   const hidden = Math.min(start, mostHidden);
-  const rows = items.slice(hidden).map(({ key, event, nudge = "", entries }) => {
+  const rows = items.slice(hidden).map(({ key, event, nudge = "", revision, entries }) => {
     if (event) return html`<${EventRow} key=${key} event=${event} />`;
+    if (revision) return html`<li key=${key} class="told">${revision}</li>`;
     if (!entries) return html`<${NudgeRow} key=${key} text=${nudge} />`;
     if (entries.length > 1) return html`<${Fold} key=${key} run=${run} entries=${entries} />`;
     return html`<${Entry} key=${key} run=${run} entry=${entries[0]} />`;
