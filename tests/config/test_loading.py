@@ -28,6 +28,7 @@ def problems(path):
         ("policies:\n a:\n  noise: ['a{99999999999}']", 3, "valid regular expression"),
         ('policies:\n a:\n  noise: ["\\d+"]', 3, "in single quotes"),
         ("upstreams:\n a:\n  base_url: http://127.0.0.1\n  ca_bundle: ~certs/ca.pem", 4, "`~/`"),
+        ("policies:\n a:\n  noise: ['((a{300}){300}){300}']", 3, "counting repeats"),
         ("upstreams:\n a: {}", 2, "base_url: this setting is required"),
         ("upstreams:\n a:\n  base_url: localhost:80", 3, "begins with http://"),
         ("upstreams:\n a:\n  base_url: http://127.0.0.1\n  api_key_env: LW_UNSET", 4, "not set"),
@@ -36,6 +37,7 @@ def problems(path):
         (f"keys:\n- {KEY}, upstream: far}}", 2, "unknown upstream; the choices are default"),
         ("keys: []\nkeys: []", 2, "duplicate key"),
         ("ledger:\n\tmax_mb: 1", 2, "is not valid YAML"),
+        ("keys:\n- name:\u00a0ci\n  sha256: a", 3, "a no-break space"),
         ("- keys", 1, "must be a mapping of sections"),
     ],
 )
@@ -79,6 +81,14 @@ def test_an_empty_file_means_the_defaults(written, text):
 def test_files_saved_on_windows_are_read(written, encoding):
     path = written("policies:\r\n  café: {mode: off}\r\n", encoding)
     assert load(path).policies["café"].mode == "off"
+
+
+def test_a_name_is_found_however_its_accents_were_saved(written):
+    apart = "cafe\u0301"
+    policies = f"policies: {{café: {{mode: shadow}}, b: {{extends: {apart}}}}}"
+    path = written(f"{policies}\nkeys: [{KEY}, policy: {apart}}}]")
+    assert load(path).policy_of("ci").mode == load(path).policies["b"].mode == "shadow"
+    assert load(path, Overrides(policy=apart)).policies["default"].mode == "shadow"
 
 
 def test_the_command_line_shadows_what_enforces_and_moves_the_default_upstream(written):

@@ -38,7 +38,7 @@ def cut(random, text):
 def chat_stream(random, calls, mangle):
     parts = []
     for index, (tool, arguments) in enumerate(calls):
-        first, *rest = cut(random, tool) if random.random() < 0.2 else [tool]
+        first, *rest = cut(random, tool) if random.random() < 0.5 else [tool]
         opening = {
             "id": f"call_{index}",
             "type": "function",
@@ -177,6 +177,7 @@ class Trial:
         proposal = Proposal(CIMultiDict(), events=events, reply=self.dialect.assemble(events))
         proposal.settle(self.dialect)
         offer = Offer(self.dialect.offered(proposal.reply), READING, proposal.readable)
+        self.checked = [(call.tool, call.arguments) for call in offer.choices[0].calls]
         with suppress(Unchecked):
             return None if check_calls(self._situation, offer).refusal else proposal.events
         return None
@@ -201,6 +202,8 @@ def test_no_sdk_assembles_a_denied_call_from_what_is_passed_on(name):
             found = trial.assembled(events)
             assert not any(is_denied(*call) for call in found), f"seed {seed}"
             passed += bool(found)
+            if name == "chat":  # Nothing else can come of these, as odd ones are sent whole.
+                assert [(tool or "", text or "") for tool, text in found] == trial.checked, seed
     assert passed > CASES // 10
 
 

@@ -15,7 +15,14 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from loopwarden.config import policies
 from loopwarden.config.problems import ConfigError, Problem, problems_of, unknown
-from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
+from loopwarden.config.settings import (
+    DEFAULT,
+    UNKNOWN,
+    KeySettings,
+    Settings,
+    UpstreamSettings,
+    spelt_as_in,
+)
 from loopwarden.dialects.provider import Provider
 from loopwarden.supervision.policy import Mode
 from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
@@ -73,6 +80,8 @@ def read_document(
         cause = str(error.problem or error.context).partition(" with value")[0]
         if "escape" in cause:
             cause += "; write a pattern or a path with backslashes in single quotes"
+        elif mark and _has_no_break_space(content, mark.line):
+            cause += "; a no-break space here or on the line before may be the cause"
         problem = Problem((), f"is not valid YAML: {cause}", mark.line + 1 if mark else None)
         raise ConfigError(path, [problem]) from None
     except (YAMLError, ValueError, RecursionError):
@@ -90,6 +99,11 @@ def read_document(
     return document
 
 
+def _has_no_break_space(content: bytes, line: int) -> bool:
+    near = content.splitlines()[max(0, line - 1) : line + 1]
+    return any("\N{NO-BREAK SPACE}".encode() in one for one in near)
+
+
 def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
     sections: dict[str, Any] = {name: part for name, part in document.items() if part is not None}
     problems: list[Problem] = []
@@ -100,6 +114,8 @@ def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
         settings = Settings.model_validate(sections)
     except ValidationError as error:
         raise ConfigError(path, problems + problems_of(error, Settings), document) from None
+    keys = tuple(_with_known_names(key, settings) for key in settings.keys)
+    settings = settings.model_copy(update={"keys": keys})
     problems = problems or [*_bad_keys(settings), *_bad_reviewers(settings, written)]
     if problems:
         raise ConfigError(path, problems, document)
@@ -119,6 +135,12 @@ def missing_here(settings: Settings) -> Iterator[Problem]:
                 ssl.create_default_context(cafile=upstream.ca_bundle)
         except OSError as error:
             yield Problem(("upstreams", name, "ca_bundle"), f"cannot be read: {error.strerror}")
+
+
+def _with_known_names(key: KeySettings, settings: Settings) -> KeySettings:
+    policy = spelt_as_in(settings.policies, key.policy)
+    upstream = spelt_as_in(settings.upstreams, key.upstream)
+    return key.model_copy(update={"policy": policy, "upstream": upstream})
 
 
 def _bad_keys(settings: Settings) -> Iterator[Problem]:
@@ -169,7 +191,7 @@ def _overridden(settings: Settings, overrides: Overrides) -> Settings:
     if overrides.upstream:
         default = upstreams.get(DEFAULT) or UpstreamSettings(base_url=overrides.upstream)
         upstreams[DEFAULT] = default.model_copy(update={"base_url": overrides.upstream})
-    if chosen := overrides.policy:
+    if chosen := spelt_as_in(by_name, overrides.policy or ""):
         if chosen not in by_name:
             cause = unknown("policy", chosen, by_name)
             raise ConfigError(None, [Problem((f"--policy {chosen}",), cause)])

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from loopwarden.config.problems import Problem, problems_of, unknown
-from loopwarden.config.settings import DEFAULT
+from loopwarden.config.settings import DEFAULT, spelt_as_in
 from loopwarden.supervision.adjustments import Layer, merged, spelt_out
 from loopwarden.supervision.policy import Policy
 
@@ -62,7 +62,11 @@ def _faults(name: str, layers: Mapping[str, Any]) -> list[Problem]:
 def _parent(name: str, layers: Mapping[str, Any]) -> str | None:
     layer = layers.get(name)
     if isinstance(layer, Mapping) and "extends" in layer:
-        return None if name == layer["extends"] == DEFAULT else str(layer["extends"])
+        return (
+            None
+            if name == layer["extends"] == DEFAULT
+            else spelt_as_in(layers, str(layer["extends"]))
+        )
     # `default: {extends: strict}` must not come back to itself through `strict`.
     return None if name in _ancestry_of_default(layers) else DEFAULT
 
@@ -71,7 +75,7 @@ def _ancestry_of_default(layers: Mapping[str, Any]) -> list[str]:
     """`default`, and the policies that it is written to extend."""
     ancestry = [DEFAULT]
     while isinstance(layer := layers.get(ancestry[-1]), Mapping):
-        parent = str(layer.get("extends", DEFAULT))
+        parent = spelt_as_in(layers, str(layer.get("extends", DEFAULT)))
         if parent in ancestry:
             break
         ancestry.append(parent)

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -51,6 +52,12 @@ def _in_home(path: Path) -> Path:
 def composed(name: str) -> str:
     """Normalise a name, since an accent can be saved in two ways that look alike."""
     return unicodedata.normalize("NFC", name)
+
+
+def spelt_as_in(known: Collection[str], name: str) -> str:
+    """`name` with its accents saved as they are in `known`, if it is there."""
+    alike = (one for one in known if composed(str(one)) == composed(name))
+    return name if name in known else next(alike, name)
 
 
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN), AfterValidator(composed)]

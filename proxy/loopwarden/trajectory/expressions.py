@@ -20,10 +20,13 @@ SHARE = 0.1
 LEAST_LIMIT_S = 0.002
 """Its limit in the meantime, which is ample for ordinary texts."""
 
+LARGEST = 100_000
+"""An expression's size with its counts spelt out, as the backtracking engine keeps it."""
+
 _KNOWS_SCRIPTS = re.compile(r"\\[bBdDsSwW]|\(\?[a-zA-Z]*i")
 _BEYOND_RE2 = re.compile(r"[^\x00-\x0a\x0c-\x1b\x20-\x7f]")
 """RE2's classes hold only ASCII, and its `\\s` lacks some control characters."""
-_HUGE_COUNT = re.compile(r"(?<!\\)\{[1-9]\d{6,}[,}]")
+_TOKEN = re.compile(r"\{(\d{1,20})(?:,\d*)?\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 
 class Expression:
@@ -31,8 +34,10 @@ class Expression:
         """Raises `ValueError`, which quotes none of the pattern."""
         # Within double quotes, YAML has turned each `\b` into a backspace.
         self.pattern = pattern.replace("\b", r"\b")
-        if _HUGE_COUNT.search(self.pattern):  # The backtracking engine spells out each repeat.
-            raise ValueError("must be a valid regular expression, with counts below a million")
+        if _size(self.pattern) > LARGEST:
+            raise ValueError(
+                f"must be a valid regular expression of at most {LARGEST:,} parts, counting repeats"
+            )
         try:
             re.compile(self.pattern)
             self._backtracking = regex.compile(self.pattern)
@@ -102,6 +107,21 @@ class Expression:
         finally:
             self._used = min(LIMIT_S, used + thread_time() - began)
             self._used_at = monotonic()
+
+
+def _size(pattern: str) -> int:
+    groups = [[0]]
+    for token in _TOKEN.finditer(pattern):
+        if token[1]:
+            groups[-1][-1] *= max(1, int(token[1]))
+        elif token[0] == "(":
+            groups.append([0])
+        elif token[0] == ")" and len(groups) > 1:
+            size = sum(groups.pop())
+            groups[-1].append(size)
+        else:
+            groups[-1].append(1)
+    return sum(map(sum, groups))
 
 
 def _for_re2(pattern: str) -> Any:

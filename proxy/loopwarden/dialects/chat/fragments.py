@@ -140,7 +140,8 @@ def _begins_another(part: Json, call: Json) -> bool:
         return False
     is_same_tool = new["name"] == _joined(old["name"])
     has_new_id = bool(part.get("id") and call.get("id")) and part["id"] != call["id"]
-    if has_new_id and (not is_same_tool or "custom" in part):
+    has_only_names = list(new) == ["name"] and not (part.get("type") or old.get("arguments"))
+    if has_new_id and not has_only_names and (not is_same_tool or "custom" in part):
         return True
     opens = as_text(new.get("arguments")).lstrip().startswith("{")
     return (has_new_id or opens or not is_same_tool) and _is_complete(old.get("arguments"))
