@@ -29,7 +29,7 @@ from loopwarden.gateway.server import Gateway
 from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.sqlite.store import SqliteStore
-from loopwarden.ledger.store import Store
+from loopwarden.ledger.store import InUse, Store
 from loopwarden.telemetry.logs import Lapses, log
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.watchers.table import INSTALLED
@@ -114,7 +114,10 @@ async def running(options: Options) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         stack.push_async_callback(service.gateway.close)
         stack.push_async_callback(service.webhooks.close)
-        await service.ledger.open()
+        try:
+            await service.ledger.open()
+        except InUse as error:
+            raise CannotStart(str(error)) from None
         stack.push_async_callback(service.ledger.close)
         _keep_running(stack, service.ledger.maintain())
         stack.push_async_callback(service.gateway.reviews.close)
@@ -155,7 +158,7 @@ def _store(location: str | None) -> Store:
     if location and "://" in location:
         return _redis(location)
     path = Path(location).expanduser() if location else user_state_path("loopwarden") / "ledger.db"
-    return SqliteStore(path)
+    return SqliteStore(path, to_serve=True)
 
 
 def _redis(url: str) -> Store:

@@ -76,3 +76,17 @@ def test_what_stops_the_start_is_told_in_one_line(tmp_path, options, cause):
     assert done.returncode == 1
     (message,) = done.stderr.splitlines()
     assert cause in message
+
+
+def test_a_second_server_refuses_the_ledger_until_the_first_has_crashed(tmp_path):
+    upstream, ledger, alias = "http://127.0.0.1:1/v1", tmp_path / "a.db", tmp_path / "alias.db"
+    alias.symlink_to(ledger)
+    with serving("--store", ledger, home=tmp_path, upstream=upstream) as first:
+        options = ("--upstream", upstream, "--port", 0, "--admin-port", 0, "--store", alias)
+        second = run("serve", *options, home=tmp_path)
+        assert second.returncode == 1
+        assert f"Another Loopwarden is serving from {alias}" in second.stderr
+        assert "Traceback" not in second.stderr
+        first.process.kill()
+    with serving("--store", ledger, home=tmp_path, upstream=upstream) as third:
+        assert "is watching" in third.banner

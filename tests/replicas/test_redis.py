@@ -35,7 +35,7 @@ async def test_every_key_expires_and_none_holds_an_api_key(fleet, upstream, serv
     await operator.hold()
     server.client.config_set("rdbcompression", "no")
     keys = server.client.keys()
-    kinds = "account edit entries epoch format holds link mark passages run runs tip writer"
+    kinds = "account edit entries format holds link mark passages run runs tip writer writes"
     assert {key.split(b":")[1].decode() for key in keys} == set(kinds.split())
     for key in keys:
         assert 0 < server.client.ttl(key) <= (7 if b"passages" in key else 30) * 86_400, key

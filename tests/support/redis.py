@@ -28,7 +28,7 @@ def free_port():
 
 
 class RedisServer:
-    """Keeps its port, so that `kill` and then `start` bring it back empty."""
+    """Keeps its port, so that `kill` and then `start` bring it back: empty, unless it saved."""
 
     def __init__(self, folder, *, tls=False):
         self.port = free_port()
@@ -58,6 +58,12 @@ class RedisServer:
         if self._process:
             self._process.kill()
             self._process.wait()
+
+    def follow(self, primary):
+        """Becomes a read-only replica. It keeps its clients' connections, as in a failover."""
+        primary.client.config_set("repl-diskless-sync-delay", 0)
+        self.client.config_set("masterauth", PASSWORD)
+        self.client.replicaof("127.0.0.1", primary.port)
 
     def freeze(self):
         self._process.send_signal(signal.SIGSTOP)

@@ -35,6 +35,8 @@ class Backlog:
         self._floors: dict[str, Spend] = {}
         self._doubtful: dict[str, Spend] = {}
         """The sums of a failed write. It may yet arrive, so they go again under the same number."""
+        self._sending: Mapping[str, Spend] = {}
+        """The sums of the write that is under way."""
         self._writer, self._number = secrets.token_hex(8), 0
 
     def __bool__(self) -> bool:
@@ -57,7 +59,19 @@ class Backlog:
                 self._spent[account] = spend
 
     def spent(self, account: str) -> Spend:
-        return self._spent.get(account, NOTHING) + self._doubtful.get(account, NOTHING)
+        """What has been added to an account, and is not known to be in the store."""
+        total = NOTHING
+        for sums in (self._spent, self._doubtful, self._sending):
+            if account in sums:
+                total += sums[account]
+        return total
+
+    def reconcile(self, account: str, known: Spend, stored: Spend) -> Spend:
+        """Returns a balance that never falls, and has the store mended if it has lost some."""
+        if stored.falls_short_of(known - self.spent(account)):
+            self.restore_balance(account, known)
+        # Sums that have been sent may be in `stored` already, and `known` has them anyway.
+        return known.at_least(stored + self._spent.get(account, NOTHING))
 
     def restore(self, opened: OpenRun) -> None:
         """Queues all that we have of a run, because the store has lost it."""
@@ -80,7 +94,7 @@ class Backlog:
         async with self.writing:
             if not (self or even_if_empty):
                 return  # The flush before this one has taken everything along.
-            waiting = max(len(self.runs), len(self.links))
+            waiting = max(len(self.runs), len(self.links), len(self._floors))
             for _ in range(1 + waiting // MOST_AT_ONCE + bool(self._doubtful and self._spent)):
                 await self._write(settings)
 
@@ -93,6 +107,7 @@ class Backlog:
         changes = [_change(opened, settings) for opened in runs.values()]
         batch = Batch(changes, links, spent, settings, (self._writer, self._number), floors)
         saved = [opened.saved for opened in runs.values()]
+        self._sending = spent
         try:
             with self._write_time.time():
                 firsts = await self._store.write(batch)
@@ -100,6 +115,8 @@ class Backlog:
             self.runs, self.links = runs | self.runs, links | self.links
             self._doubtful, self._floors = spent, floors | self._floors
             raise
+        finally:
+            self._sending = {}
         for opened, change, before in zip(runs.values(), changes, saved, strict=True):
             if opened.saved >= before:  # Or else it has been restored meanwhile.
                 opened.saved = max(opened.saved, change.run.length)

@@ -13,7 +13,7 @@ from loopwarden.config.settings import Settings, TranscriptSettings
 from loopwarden.ledger.backlog import Backlog
 from loopwarden.ledger.balances import Balances
 from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
-from loopwarden.ledger.store import Links, Store, StoreError, UnknownFormat
+from loopwarden.ledger.store import InUse, Links, Store, StoreError, UnknownFormat
 from loopwarden.supervision import slots
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun
@@ -55,9 +55,11 @@ class Ledger:
         return self.settings.transcripts
 
     async def open(self) -> None:
-        """Opens the store, or raises `UnknownFormat`. One that is down is tried again later."""
+        """Opens the store, or raises `UnknownFormat` or `InUse`. One that is down is retried."""
         try:
             await self.store.open()
+        except InUse:
+            raise
         except StoreError as error:
             self._failed(str(error))
 
@@ -260,7 +262,7 @@ class Ledger:
         await self.flush()
 
     def _refill(self) -> None:
-        log.warning("The ledger's store has come back empty. Writing back what is in memory.")
+        log.warning("The ledger's store has lost data. Writing back what is in memory.")
         for opened in self.cache:
             self._backlog.restore(opened)
         self.balances.restore()
@@ -282,7 +284,7 @@ class Ledger:
         if not run.gaps.startswith(opened.run.gaps):  # Two replicas have timed one request.
             opened.supervisor = None
         if self.store.shared or opened.spend is NOTHING:
-            opened.spend = stored.spend + self._backlog.spent(run.id)
+            opened.spend = self._backlog.reconcile(run.id, opened.spend, stored.spend)
         opened.accepted = True
         if self.store.shared and (lacking := opened.records.keys() - stored.records.keys()):
             opened.unsaved.update((slot, opened.records[slot]) for slot in lacking)

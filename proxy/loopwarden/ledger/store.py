@@ -42,6 +42,10 @@ class StoreError(Exception):
     """The store cannot be used at the moment. The message says why, and holds no secret."""
 
 
+class InUse(StoreError):
+    """Another process serves from a store that cannot be shared."""
+
+
 class UnknownFormat(Exception):
     """The store was written by a later release, or by another program. It is left untouched."""
 
@@ -79,7 +83,7 @@ class Store(ABC):
     shared: ClassVar[bool]
     """Whether other replicas write to it, so that a cached run may be out of date."""
     losses = 0
-    """How often a write has found that it has come back empty."""
+    """How often a write has found that earlier ones are gone."""
 
     @abstractmethod
     async def open(self) -> None:

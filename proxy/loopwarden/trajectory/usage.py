@@ -8,6 +8,9 @@ from msgspec.structs import astuple
 BYTES_PER_TOKEN = 4
 """For an estimate, where an upstream reports no usage."""
 
+_ROUNDING = 1e-6
+"""Sums that are added in another order may differ by this much."""
+
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     """Tokens as an upstream reports them. `input` includes those read from or put in its cache."""
@@ -55,10 +58,19 @@ class Spend(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.input + self.output
 
     def __add__(self, other: "Spend") -> "Spend":
-        return other if self is NOTHING else Spend(*map(add, astuple(self), astuple(other)))
+        if self is NOTHING or other is NOTHING:
+            return other if self is NOTHING else self
+        return Spend(*map(add, astuple(self), astuple(other)))
 
     def __sub__(self, other: "Spend") -> "Spend":
-        return Spend(*map(sub, astuple(self), astuple(other)))
+        return self if other is NOTHING else Spend(*map(sub, astuple(self), astuple(other)))
+
+    def at_least(self, other: "Spend") -> "Spend":
+        return other if self is NOTHING else Spend(*map(max, astuple(self), astuple(other)))
+
+    def falls_short_of(self, other: "Spend") -> bool:
+        shortfall: float = max(map(sub, astuple(other), astuple(self)))
+        return shortfall > _ROUNDING
 
 
 NOTHING = Spend()

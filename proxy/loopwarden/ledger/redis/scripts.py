@@ -1,6 +1,6 @@
 """The keys in Redis, and the scripts that read and write them. Every key expires.
 
-    format            the ledger's format          epoch         new whenever the store is empty
+    format            the ledger's format          writes:ID     how often a process has written
     run:ID            a hash: the run, its length and index keys, and a field for each record
     entries:ID        a hash, by position          passages:ID   the same, for the transcript
     account:NAME      a hash of sums               link:ID       a hash: a link, and its place

@@ -14,7 +14,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as Disconnected
-from redis.exceptions import RedisError
+from redis.exceptions import RedisError, ResponseError
 
 from loopwarden.config.settings import Settings
 from loopwarden.ledger import store as stored
@@ -64,7 +64,8 @@ class RedisStore(Store):
             raise ValueError("the URL has an option that is not known") from error
         self._redis: Any = Redis.from_pool(pool)
         self._is_checked = False
-        self._epoch: bytes | None = None
+        self._counter, self._writes = f"{PREFIX}writes:{secrets.token_hex(8)}", 0
+        """The store counts our writes. If that count fails to rise, it has lost some."""
         self._may_hold_text = True
 
     async def open(self) -> None:
@@ -151,12 +152,18 @@ class RedisStore(Store):
             pipe.eval(scripts.RAISE, 0, max(ttl, DAY_S), *_sums(batch.floors))
         if batch.spent:
             pipe.eval(scripts.ADD, 0, *batch.receipt, max(ttl, DAY_S), *_sums(batch.spent))
-        for fact, value in (("format", FORMAT), ("epoch", secrets.token_hex(8))):
-            pipe.set(PREFIX + fact, value, nx=True).expire(PREFIX + fact, max(ttl, DAY_S))
+        pipe.set(f"{PREFIX}format", FORMAT, nx=True).expire(f"{PREFIX}format", max(ttl, DAY_S))
+        pipe.incr(self._counter).expire(self._counter, DAY_S)
         with self._faults():
-            *answers, epoch = await pipe.get(f"{PREFIX}epoch").execute()
-            self.losses += self._epoch not in (None, epoch)
-            self._epoch = epoch
+            try:
+                *answers, writes, _ = await pipe.execute()
+            except ResponseError:
+                # After a failover, the old primary keeps our connections and refuses each write.
+                # Only a new connection is led to the new one.
+                await self._redis.connection_pool.disconnect(inuse_connections=False)
+                raise
+            self.losses += writes <= self._writes
+            self._writes = writes
             firsts = zip(records, answers, strict=False)
             return {place: stored.unpack_record(body) for place, body in firsts if body}
 

@@ -16,7 +16,7 @@ import msgspec
 
 from loopwarden.config.settings import Settings
 from loopwarden.ledger import store as stored
-from loopwarden.ledger.sqlite import schema, writing
+from loopwarden.ledger.sqlite import lock, schema, writing
 from loopwarden.ledger.sqlite.writing import BALANCES, NUMBER, as_json
 from loopwarden.ledger.store import MOST_CANDIDATES, Batch, Store, StoreError, link_id
 from loopwarden.supervision.records import Link, Record
@@ -45,8 +45,11 @@ _FIND = f"""
 class SqliteStore(Store):
     shared = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, to_serve: bool = False) -> None:
+        """Only one store at a time can have a file open `to_serve`."""
         self.path = path
+        self._to_serve = to_serve
+        self._lock: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._writer: sqlite3.Connection | None = None
         self._reader: sqlite3.Connection | None = None
@@ -120,6 +123,7 @@ class SqliteStore(Store):
             self._reader.close()
         if self._writer:
             await self._in_thread(self._writer.close)
+        self._unlock()
         self._thread.shutdown()
 
     async def _stored_run(self, number: int, body: bytes) -> StoredRun:
@@ -157,5 +161,15 @@ class SqliteStore(Store):
             raise StoreError(f"{self.path}: {error}") from error
 
     def _connect(self) -> sqlite3.Connection:
-        self._writer = self._writer or schema.open_for_writing(self.path, LOCK_PATIENCE_S)
+        if self._writer is None:
+            self._lock = lock.acquire(self.path) if self._to_serve else None
+            try:
+                self._writer = schema.open_for_writing(self.path, LOCK_PATIENCE_S)
+            except Exception:
+                self._unlock()
+                raise
         return self._writer
+
+    def _unlock(self) -> None:
+        if self._lock:
+            self._lock.close()
