@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run help test test-chains test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
+.PHONY: run help test test-chains test-profiles test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
 ## Starts the proxy. Options go in ARGS, as in `make run ARGS=--shadow`
 run: $(READY)
@@ -20,6 +20,10 @@ test: $(READY)
 ## Repeats the end-to-end tests with histories that the provider keeps
 test-chains: $(READY)
 	$(BIN)/pytest --numprocesses logical --maxprocesses 4 -m chains $(ARGS)
+
+## Tries every kind of edit against each provider's rules
+test-profiles: $(READY)
+	$(BIN)/pytest -m profiles $(ARGS)
 
 ## Tests that start whole processes (needs redis-server)
 test-commands: $(READY)

@@ -6,6 +6,7 @@ import ssl
 
 import pytest
 import trustme
+from aiohttp import web
 
 from tests.support import chat
 from tests.support.judge import ASSESSMENT, GUIDANCE, Judge, verdict
@@ -272,3 +273,28 @@ async def test_its_certificate_is_checked_against_the_ca_bundle(
         )
         await reviewed(proxy, judge)
     assert await proxy.metric("reviews_total", result=result) == 1
+
+
+async def test_a_reviewer_that_refuses_the_newer_limit_is_given_the_older(proxy, judge):
+    async def like_mistral(request):
+        if "max_completion_tokens" in judge.server.last.body:
+            detail = [{"type": "extra_forbidden", "loc": ["body", "max_completion_tokens"]}]
+            return web.json_response({"message": {"detail": detail}}, status=422)
+        return await judge.server.play(request)
+
+    judge.server.handler = like_mistral
+    await judge.appoint()
+    for task in ("Ship it.", "Ship the next."):
+        await proxy.send_each(reading(5, task))
+        await judge.has_finished()
+    assert ["max_tokens" in one.body for one in judge.asked] == [False, True, True]
+    assert await proxy.metric("reviews_total", result="ok") == 2
+
+
+async def test_background_reviews_of_streamed_requests_have_their_transcript(proxy, judge):
+    await judge.appoint(every=1)
+    for steps in range(11):
+        await proxy.send(reading(steps), stream=True)
+        await judge.has_finished()
+    assert await proxy.metric("reviews_total", result="ok") == 10
+    assert judge.transcript[-1]["calls"][0]["result"] == f"Notes on {'x' * 9}."

@@ -29,7 +29,7 @@ def tools_for(dialect, **schemas):
 class Agent:
     """`sent`, `actions` and `runs` have an item for each request: item n is for step n.
 
-    `style` names one of `SPEAKERS`, and `fields` go in every request.
+    `style` is a speaker or names one of `SPEAKERS`, and `fields` go in every request.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Agent:
         self.sent, self.actions, self.runs, self.heard = [], [], [], []
         self._tools = tools
         hooks = {"request": [self._note_request], "response": [self._note_response]}
-        self.speaker = SPEAKERS[style](url, key, hooks, stream, fields)
+        self.speaker = SPEAKERS.get(style, style)(url, key, hooks, stream, fields)
         self.client, self.dialect, self.stream = self.speaker.client, self.speaker.dialect, stream
         self.say(task)
 

@@ -57,10 +57,10 @@ def events(body, move):
     return stream(body, reply(body, move))
 
 
-def stream(body, reply):
+def stream(body, reply, opening=()):
     (choice,) = reply["choices"]
     message = choice["message"]
-    deltas = [{"role": "assistant"}]
+    deltas = [{"role": "assistant"}, *opening]
     for field in ("reasoning_content", "content"):
         deltas += [{field: letter} for letter in message.get(field) or ""]
     for index, call in enumerate(message.get("tool_calls", ())):
@@ -71,7 +71,7 @@ def stream(body, reply):
         yield _event(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
     yield _event(choices=[{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}])
     if (body.get("stream_options") or {}).get("include_usage"):
-        yield _event(choices=[], usage=USAGE)
+        yield _event(choices=[], usage=reply.get("usage", USAGE))
     yield b"data: [DONE]\n\n"
 
 

@@ -66,24 +66,30 @@ def stream(body, reply):
             yield named_event("content_block_delta", index=index, delta=delta)
         yield named_event("content_block_stop", index=index)
     ending = {"stop_reason": reply["stop_reason"], "stop_sequence": None}
+    ending |= {"container": reply["container"]} if "container" in reply else {}
     yield named_event("message_delta", delta=ending, usage=at_last)
     yield named_event("message_stop")
 
 
 def _pieces(block):
     kind = block["type"]
-    if kind == "tool_use":
+    if kind.endswith("_result"):
+        return {}, []
+    if kind == "compaction":
+        return {"content": None, "encrypted_content": None}, [block | {"type": "compaction_delta"}]
+    if kind.endswith("tool_use"):
         parts = halves(json.dumps(block["input"]))
         return {"input": {}}, [{"type": "input_json_delta", "partial_json": one} for one in parts]
     deltas = [{"type": f"{kind}_delta", kind: piece} for piece in halves(block[kind])]
     if kind == "text":
-        return {"text": ""}, deltas
+        cited = [{"type": "citations_delta", "citation": c} for c in block.get("citations", ())]
+        return {"text": ""} | ({"citations": []} if cited else {}), cited + deltas
     signed = {"type": "signature_delta", "signature": block["signature"]}
     return {"thinking": "", "signature": ""}, [*deltas, signed]
 
 
 def _blocks(message):
-    content = message["content"]
+    content = message.get("content", [])
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
@@ -96,6 +102,8 @@ def _check(messages):
     unanswered = []
     for at, message in enumerate(messages):
         blocks = message["content"]
+        if message["role"] == "system" and not blocks:  # It only sets `output_config`.
+            continue
         require(blocks and all(block.get("text") != "" for block in blocks), "content is empty")
         results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
         require(sorted(results) == sorted(unanswered), f"{results} do not answer {unanswered}")

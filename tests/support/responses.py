@@ -13,8 +13,8 @@ USAGE = {
     "input_tokens_details": {"cached_tokens": 40, "cache_write_tokens": 0},
     "output_tokens_details": {"reasoning_tokens": 0},
 }
-_CALLS = ("function_call", "custom_tool_call")
-_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_CALLS = ("function_call", "custom_tool_call", "computer_call")
+_OUTPUTS = ("function_call_output", "custom_tool_call_output", "computer_call_output")
 
 
 def history(body, stored):
@@ -90,7 +90,7 @@ def _story(reply):
                 yield "output_text.delta", at | {"delta": piece, "logprobs": []}
             yield "output_text.done", at | {"text": part["text"], "logprobs": []}
             yield "content_part.done", at | {"part": part}
-        elif item["type"] in _CALLS:
+        elif "arguments" in item or "input" in item:
             field = "arguments" if "arguments" in item else "input"
             for piece in halves(item[field]):
                 yield f"{item['type']}_{field}.delta", at | {"delta": piece}
@@ -143,11 +143,12 @@ def _check(items):
 
 
 def _is_the_models(item):
-    return item.get("role") == "assistant" or item.get("type") in (*_CALLS, "reasoning")
+    return item.get("role") == "assistant" or item.get("type") in (*_CALLS, "reasoning", "program")
 
 
 def _text(item):
-    return text_of(item.get("content") or item.get("output"))
+    said = item.get("content") or item.get("output")
+    return said["image_url"] if isinstance(said, dict) else text_of(said)
 
 
 def _signature(items):

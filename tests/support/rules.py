@@ -8,7 +8,11 @@ _ids = count()
 
 
 class Refused(Exception):
-    """The request breaks a rule of the provider's, and gets a 400."""
+    """The request breaks a rule of the provider's, and gets a 400 or a 422."""
+
+    def __init__(self, message, status=400):
+        super().__init__(message)
+        self.status = status
 
 
 def require(condition, message):

@@ -96,11 +96,7 @@ class Responses(Speaker):
         else:
             reply = await responses.create(**request)
         self.keep(reply)
-        asked = {
-            item.call_id: Call(item.name, getattr(item, "input", "") or json.loads(item.arguments))
-            for item in reply.output
-            if item.type.endswith("_call")
-        }
+        asked = {item.call_id: _asked(item) for item in reply.output if item.type.endswith("_call")}
         self._kinds = {item.call_id: item.type for item in reply.output if hasattr(item, "call_id")}
         return Heard(reply.output_text, asked, reply.usage.output_tokens)
 
@@ -111,6 +107,12 @@ class Responses(Speaker):
         for call_id, result in results.items():
             kind = f"{self._kinds[call_id]}_output"
             self.messages.append({"type": kind, "call_id": call_id, "output": result})
+
+
+def _asked(item):
+    if item.type == "computer_call":
+        return Call("computer", item.action.model_dump())
+    return Call(item.name, getattr(item, "input", "") or json.loads(item.arguments))
 
 
 def _inline(item):

@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 from multidict import CIMultiDictProxy
@@ -52,6 +53,8 @@ class Upstream:
         self.refusals = []
         """Why each 400 was given."""
         self.stored = {}
+        self.profiles = {}
+        """By model, a provider's own rules and habits. See `profiles/`."""
         self.split = None
         """Cuts a stream's bytes into the pieces that are sent. Without it, each is an event."""
         self.input_tokens = None
@@ -88,7 +91,7 @@ class Upstream:
         except Refused as refusal:
             self.refusals.append(str(refusal))
             error = {"type": "invalid_request_error", "message": str(refusal)}
-            return web.json_response({"type": "error", "error": error}, status=400)
+            return web.json_response({"type": "error", "error": error}, status=refusal.status)
 
     async def _play(self, request):
         if request.method == "POST" and request.path.endswith("/conversations"):
@@ -104,13 +107,15 @@ class Upstream:
         if wire is None:
             return web.json_response({"path": request.path})
         body = await request.json()
-        reply = wire.answer(body, self._move, self.stored)
+        profile = self.profiles.get(body.get("model")) if self.profiles else None
+        answer = partial(profile.answer, wire) if profile else wire.answer
+        reply = answer(body, self._move, self.stored)
         if self.input_tokens and wire is messages:
             reply["usage"] = reply["usage"] | {"input_tokens": self.input_tokens(body)}
         if not body.get("stream"):
             return web.json_response(reply)
         response = await begin_stream(request)
-        events = wire.stream(body, reply)
+        events = profile.stream(wire, body, reply) if profile else wire.stream(body, reply)
         for chunk in self.split(b"".join(events)) if self.split else events:
             await response.write(chunk)
             if self.split:  # Or the proxy would read the pieces as one.

@@ -72,6 +72,11 @@ class UpstreamSettings(Section, frozen=True):
         description="The variable that holds this upstream's own key. With it, the upstream serves "
         "listed keys only. Without it, the client's key is passed on.",
     )
+    api_key_header: Literal["authorization", "x-api-key", "api-key"] | None = Field(
+        default=None,
+        description="The header that carries the upstream's own key; `authorization` sends it as a "
+        "Bearer token. By default it follows the client.",
+    )
     routes: tuple[str, ...] = Field(
         default=DEFAULT_ROUTES,
         description="What an upstream with its own key serves, as patterns for `METHOD /path` "

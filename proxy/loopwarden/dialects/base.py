@@ -14,7 +14,6 @@ from loopwarden.dialects.bodies import (
     Unreadable,
     as_count,
     as_object,
-    as_objects,
     as_text,
     raw_fields,
 )
@@ -143,8 +142,11 @@ class Dialect(ABC):
         """Puts `text` after the entry at `place`, and moves nothing that comes before."""
 
     @abstractmethod
-    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
-        """Replaces the `call`th result of the entry at `place`, or the text of a prompt."""
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> bool:
+        """Replaces the `call`th result of the entry at `place`, or the text of a prompt.
+
+        Returns False if that kind of result holds no text, so that `text` has to follow it.
+        """
 
     @abstractmethod
     def unsay(self, items: Items, start: int, shown: Items) -> None:
@@ -161,19 +163,29 @@ class Dialect(ABC):
     def halt_item(self, text: str) -> Json:
         return {"role": "assistant", "content": text}
 
+    def halts_may_need_fitting(self, raw: bytes) -> bool:
+        """Whether `fit_halts` could change a halt in this body."""
+        return False
+
+    def fit_halts(self, body: Json) -> Json:
+        """Give our halts in a history the fields that its provider demands of every reply."""
+        return body
+
+    def container_of(self, reply: Json) -> str:
+        """The id of the sandbox in which the provider runs a reply's code."""
+        return ""
+
+    def in_container(self, body: Json, container: str) -> Json:
+        return body
+
     def without_calls(self, body: Json) -> Json:
         # A `tool_choice` with no tools is refused, but a chain's tools may be at the provider.
         may_call = body.get("tools") or self.parent(body)
         return {**body, "tool_choice": self.no_calls} if may_call else body
 
+    @abstractmethod
     def without_tools(self, body: Json, is_denied: Callable[[str], bool]) -> Json:
-        tools = as_objects(body.get("tools"))
-        kept = [tool for tool in tools if not is_denied(self.tool_name(tool))]
-        if len(kept) == len(tools):
-            return body
-        # Providers refuse an empty list, and a choice among no tools.
-        gone = () if kept else ("tools", "tool_choice", "parallel_tool_calls")
-        return {name: v for name, v in {**body, "tools": kept}.items() if name not in gone}
+        """`body` without the tools that are denied, and without whatever refers to them."""
 
     def tool_name(self, tool: Json) -> str:
         return as_text(tool.get("name"))
@@ -199,6 +211,10 @@ class Dialect(ABC):
 
     def hides_calls(self, items: Items) -> bool:
         """Whether `items` may refer to calls that only the provider can see."""
+        return False
+
+    def offers_async_tools(self, body: Json) -> bool:
+        """Whether a result may answer a call that was made several replies ago."""
         return False
 
     def needs_a_call(self, result: Json) -> bool:

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from loopwarden.dialects.base import Dialect, Items
 from loopwarden.dialects.bodies import Json, dump, parse_exactly
 from loopwarden.dialects.mending import mend
-from loopwarden.trajectory.edits import Edit, Mend, Nudge, Rewrite, Veto
+from loopwarden.trajectory.edits import Edit, Mend, Nudge, Placement, Rewrite, Veto
 from loopwarden.trajectory.history import Place
-from loopwarden.trajectory.messages import Output
+from loopwarden.trajectory.messages import Instructions, Output, signed
 from loopwarden.trajectory.text import fingerprint
 
 Placed = tuple[Edit, Place]
@@ -18,19 +18,24 @@ Placed = tuple[Edit, Place]
 def apply_edits(dialect: Dialect, body: Json, edits: Sequence[Placed]) -> Json:
     """A copy of `body` with `edits`, which are in the order in which they were made."""
     items = list(dialect.items(body))
-    ordered = sorted(_joined(edits), key=_position)
-    for edit, place in ordered:
+    ordered = []
+    for edit, place in sorted(_joined(edits), key=_position):
         if isinstance(edit, Rewrite):
-            dialect.replace_result(items, place, edit.call, edit.text)
+            if not dialect.replace_result(items, place, edit.call, edit.text):
+                edit = Nudge(edit.anchor, signed(edit.text), Placement.USER)
         elif isinstance(edit, Veto):
             dialect.unsay(items, place.last + 1, unpack_items(edit.shown))
+        ordered.append((edit, place))
     ordered = _mended(dialect, items, ordered)
     # From the end backward, so that each place still means what it did.
     for edit, place in reversed(ordered):
         if isinstance(edit, Nudge):
             dialect.nudge(items, place, _words(dialect, items, place, edit), edit.placement)
         elif isinstance(edit, Veto) and edit.exchange:
-            items[place.last + 1 : place.last + 1] = unpack_items(edit.exchange)
+            at = _where_the_model_spoke(dialect, items, place)
+            if edit.container and dialect.next_reply(items, at) is None:
+                body = dialect.in_container(body, edit.container)
+            items[at:at] = unpack_items(edit.exchange)
     return {**body, dialect.history_field: [item for item in items if item is not None]}
 
 
@@ -43,6 +48,17 @@ def _words(dialect: Dialect, items: Items, place: Place, nudge: Nudge) -> str:
     there = dialect.read(trial, place.last, place.last + 1)
     is_inside = any(isinstance(one, Output) and nudge.text in one.text for one in there)
     return nudge.text if is_inside else nudge.unquoted
+
+
+def _where_the_model_spoke(dialect: Dialect, items: Items, place: Place) -> int:
+    """Find the index after an entry and the instructions that follow it, which a reply has seen."""
+    for at in range(place.last + 1, len(items)):
+        if items[at] is None or dialect.starts_reply(items, at):
+            return at
+        is_entry = any(not isinstance(one, Instructions) for one in dialect.read(items, at, at + 1))
+        if is_entry or dialect.only_compacts({dialect.history_field: [items[at]]}):
+            return at
+    return len(items)
 
 
 def _joined(edits: Sequence[Placed]) -> list[Placed]:

@@ -65,6 +65,11 @@ class UpstreamRefused(ProxyError):
     status = 502
     code = "upstream_error"
 
+    def __init__(self, message: str, upstream_status: int = 0) -> None:
+        super().__init__(message)
+        self.upstream_status = upstream_status
+        self.retryable = upstream_status in (408, 409, 429) or upstream_status >= 500
+
 
 class SocketRefused(UpstreamRefused):
     def __init__(self, status: int) -> None:

@@ -25,16 +25,18 @@ class Pairing:
     """For each id that has too many results, how many of them do answer a call."""
 
 
-def faults(dialect: Dialect, items: Items, kept: Items | None) -> list[Pairing]:
+def faults(dialect: Dialect, items: Items, kept: Items | None, late: bool = False) -> list[Pairing]:
     """Find the steps that a provider would reject.
 
     `kept` is the reply that `items` go on from at the provider, and None if that is not known.
+    `late` says that a result may answer a still earlier reply there.
     """
     earlier = dialect.read(kept, 0, len(kept)) if kept else ()
     calls = [call for one in earlier if isinstance(one, Reply) for call in one.calls]
     current: Pairing | None = Pairing(-1, -1, calls) if kept != [] else None
     steps = [current] if current else []
-    hidden = dialect.hides_calls(items)
+    hidden = late or dialect.hides_calls(items)
+    running: set[str] = set()
     for message in dialect.read(items, 0, len(items)):
         if isinstance(message, Prompt):
             current = None
@@ -46,15 +48,19 @@ def faults(dialect: Dialect, items: Items, kept: Items | None) -> list[Pairing]:
                 current = Pairing(message.at, message.at)
                 steps.append(current)
             current.last, name = message.at, message.call_id
-            if _answer(_within_reach(dialect, steps), name):
+            if name in running or _answer(_within_reach(dialect, steps), name):
                 current.answered[name] += 1
+                running.discard(name)
+                if message.running:
+                    running.add(name)
             elif not name:  # Some servers pair them by their order.
                 del current.unanswered[:1]
             elif not hidden and dialect.needs_a_call(items[message.at]):
                 current.orphans[name] = current.answered[name]
     for step in steps:
+        due = [one for one in step.unanswered if one.id and not one.is_async]
         # A halt of ours is scrubbed before it goes upstream.
-        step.unanswered = [one for one in step.unanswered if one.id and not is_synthetic(one.id)]
+        step.unanswered = [one for one in due if not is_synthetic(one.id)]
         step.orphans = {name: n for name, n in step.orphans.items() if not is_synthetic(name)}
     if kept is None:
         del steps[0]  # Its calls are not known, so its results cannot be faulted.
@@ -114,7 +120,9 @@ def mend_items(
 ) -> Items:
     """Mend a step in a dialect where each result is an item of its own."""
     counter = ResultCounter(orphans, answered_id)
-    mended = counter.without_orphans(step) + counter.still_missing(results)
+    mended = counter.without_orphans(step)
+    if missing := counter.still_missing(list(filter(answered_id, results))):
+        mended += missing + [note for note in results if not answered_id(note)]
     if len(mended) < len(step) and not any(map(answered_id, mended)):
         mended.append({"role": "user", "content": LEFT_OUT})
     return mended

@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+AZURE_BASES = ("", "/openai", "/openai/v1")
+"""How one route may begin: as OpenAI's clients spell it, and in Azure's two ways."""
+
 _ENDS_IN_VERSION = re.compile(r"/v\d\w*\Z")
 _CLIENT_VERSION = re.compile(r"\A/+v1(?=/|\Z)")
 _AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")

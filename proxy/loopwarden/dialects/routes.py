@@ -3,13 +3,14 @@
 from collections.abc import Container
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Json
 from loopwarden.dialects.chat.dialect import Chat
 from loopwarden.dialects.errors import BadRequest, UpgradeRefused
 from loopwarden.dialects.messages.dialect import Messages
+from loopwarden.dialects.provider import AZURE_BASES
 from loopwarden.dialects.responses.dialect import Responses
 
 CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
@@ -19,8 +20,7 @@ PROVIDERS = tuple(dict.fromkeys(dialect.provider for dialect in DIALECTS))
 KEY_HEADERS = tuple(dict.fromkeys(name for one in PROVIDERS for name in one.key_headers))
 DEFAULT_ROUTES = (
     *(route for dialect in DIALECTS for route in dialect.default_routes),
-    "GET /models",
-    "GET /models/*",
+    *(f"GET {base}{route}" for base in AZURE_BASES for route in ("/models", "/models/*")),
 )
 
 
@@ -68,14 +68,16 @@ def dialect_of_client(headers: Container[str], otherwise: Dialect = CHAT) -> Dia
     return otherwise
 
 
-def header_for_key(headers: Container[str]) -> str:
-    """Choose the header that is to carry an upstream's own key in place of the client's."""
+def headers_for_key(headers: Container[str], base_url: str) -> list[str]:
+    """Choose the headers that are to carry an upstream's own key in place of the client's."""
     provider = dialect_of_client(headers).provider
     usual, *alternatives = provider.key_headers
     if provider.client_header:
-        return usual
+        # Some gateways take only a Bearer token, and their clients are set up to send one.
+        is_gateway = urlsplit(base_url).hostname != urlsplit(provider.base_url).hostname
+        return [usual, "authorization"] if is_gateway and "authorization" in headers else [usual]
     # Of several that the client has used, take the least usual, such as Azure's.
-    return next((name for name in (*alternatives, *KEY_HEADERS[::-1]) if name in headers), usual)
+    return [next((name for name in (*alternatives, *KEY_HEADERS[::-1]) if name in headers), usual)]
 
 
 def dialect_of_body(body: Json) -> Dialect:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from loopwarden.dialects.bodies import Json, as_object
+from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event, event
 
 
@@ -43,7 +44,8 @@ class Splicer(ABC):
         self._spliced = True
         return b"".join(map(self._frame, self._keep_alive_events()))
 
-    def error(self, body: Json) -> bytes:
+    def error(self, body: Json, cause: ProxyError) -> bytes:
+        """End the stream with `body`, which is `cause` in the dialect's JSON."""
         return self._frame(body)
 
     @abstractmethod
@@ -64,6 +66,8 @@ def add_usage(one: Json, other: Json) -> Json:
         held = total.get(name)
         if isinstance(value, dict):
             total[name] = add_usage(as_object(held), value)
+        elif isinstance(value, bool):  # A flag, such as OpenRouter's `is_byok`, is no count.
+            total.setdefault(name, value)
         elif isinstance(value, int | float) and isinstance(held, int | float):
             total[name] = held + value
         elif held is None:

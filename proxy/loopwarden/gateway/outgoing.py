@@ -22,7 +22,8 @@ def outgoing(request: Request, changes: Try | None = None) -> bytes:
         request = without_follow_up(request)
     link, edits = request.link, list(_placed(request, forms).values())
     is_edited = edits or request.follow_up or (link and (link.withheld or link.parent))
-    if not (is_edited or forms or _hides_tools(request) or _may_hold_our_ids(request)):
+    has_our_words = _may_hold_our_ids(request) or _has_odd_halt(request)
+    if not (is_edited or forms or _hides_tools(request) or has_our_words):
         return request.raw
     body = _edited(request, edits, forms)
     return dump(body) if is_edited or body != parse_exactly(request.raw) else request.raw
@@ -108,6 +109,7 @@ def _edited(request: Request, edits: list[Placed], forms: Try) -> Json:
         body = apply_edits(dialect, body, edits)
     if _may_hold_our_ids(request) and isinstance(body.get(dialect.history_field), list):
         body[dialect.history_field] = dialect.scrub(dialect.items(body))
+    body = dialect.fit_halts(body)
     drops_halts = forms.get(slots.HALTS) is Form.WITHDRAWN
     if link and link.withheld:
         withheld = parse_exactly(link.withheld)
@@ -125,6 +127,12 @@ def _edited(request: Request, edits: list[Placed], forms: Try) -> Json:
 
 def _hides_tools(request: Request) -> bool:
     return request.enforced and request.caller.policy.tools.hide_denied
+
+
+def _has_odd_halt(request: Request) -> bool:
+    """Whether the history may hold a halt of ours that its provider would refuse as it is."""
+    was_halted = any(entry.ours for entry in request.history.entries)
+    return was_halted and request.dialect.halts_may_need_fitting(request.raw)
 
 
 def _may_hold_our_ids(request: Request) -> bool:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 LARGEST_REPLY = 1 << 20
 
+_LIMIT = "max_completion_tokens"
 _UNPARSED = "x-stainless-raw-response"
 """The SDK reads this back from its own request, to know that it must not parse the reply."""
 
@@ -37,6 +38,8 @@ class Clients:
     def __init__(self) -> None:
         self._clients: dict[UpstreamSettings, AsyncOpenAI] = {}
         self._making = asyncio.Lock()
+        self._take_max_tokens: set[UpstreamSettings] = set()
+        """The upstreams, such as Mistral, that have refused `max_completion_tokens`."""
 
     async def prepare(self, upstream: UpstreamSettings) -> "AsyncOpenAI":
         """Makes an upstream's client, off the event loop since the SDK takes a second to import."""
@@ -50,6 +53,8 @@ class Clients:
         client, raw = await self.prepare(upstream), bytearray()
         import openai
 
+        if upstream in self._take_max_tokens:
+            body = {"max_tokens" if name == _LIMIT else name: v for name, v in body.items()}
         try:
             async with client.chat.completions.with_streaming_response.create(**body) as response:
                 async for chunk in response.iter_bytes():
@@ -60,6 +65,13 @@ class Clients:
         except Unreadable:
             raise NoOpinion(ReviewResult.UNREADABLE, "sent no chat completion") from None
         except openai.APIStatusError as error:
+            if error.status_code in (400, 422) and _LIMIT in body and _LIMIT in error.response.text:
+                self._take_max_tokens.add(upstream)
+                try:
+                    return await self.complete(upstream, body)
+                except NoOpinion:  # It may have refused the limit's value, and not its name.
+                    self._take_max_tokens.discard(upstream)
+                    raise
             cause = f"answered with status {error.status_code}"
             raise NoOpinion(ReviewResult.FAILED, cause) from None
         except Exception as error:  # The SDK lets its transport's errors through mid-body.

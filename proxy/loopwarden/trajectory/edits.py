@@ -47,6 +47,8 @@ class Veto(Struct, frozen=True, tag="veto"):
     """What had already been streamed. The client keeps that as the start of the next reply."""
     dialect: str = ""
     """The same opening in another dialect is the same run, but cannot take this JSON."""
+    container: str = ""
+    """Where the provider runs the reply's code. The request that answers the reply must name it."""
 
 
 class Rewrite(Struct, frozen=True, tag="rewrite"):

@@ -232,7 +232,8 @@ def said_in(reply: Reply) -> int:
 def _mark(text: str, calls: Sequence[Call]) -> int:
     mark = fingerprint(text)
     for call in calls:
-        mark = fingerprint(f"{call.id}\0{call.tool}\0{call.arguments}", mark)
+        tool = call.tool.removeprefix(f"{call.toolset}.") if call.toolset else call.tool
+        mark = fingerprint(f"{call.id}\0{tool}\0{call.arguments}", mark)
     return mark
 
 

@@ -20,6 +20,10 @@ class Call(Struct, frozen=True):
     arguments: str
     is_known: bool = True
     """False if its type is new to us, so that `tool` and `arguments` are only a guess."""
+    toolset: str = ""
+    """If set, `tool` begins with it and a dot. Marks leave that out, as older ledgers' do."""
+    is_async: bool = False
+    """The conversation may go on before its result comes."""
 
 
 class Instructions(Struct, frozen=True):
@@ -49,6 +53,8 @@ class Output(Struct, frozen=True):
     call_id: str
     text: str
     flagged: bool = False
+    running: bool = False
+    """The call stays open, and more results may follow."""
 
 
 Message = Instructions | Prompt | Reply | Output

@@ -1,7 +1,7 @@
 """Routes, requests and whole replies in OpenAI's Chat Completions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
@@ -13,14 +13,16 @@ from loopwarden.dialects.bodies import (
     as_text,
     model_of,
 )
-from loopwarden.dialects.chat import fragments, stream
+from loopwarden.dialects.chat import fragments, reasoning, stream
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.hiding import narrowed, with_tools, without_fields
 from loopwarden.dialects.mending import mend_items
 from loopwarden.dialects.provider import Provider
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import (
+    PREFIX,
     Call,
     Instructions,
     Message,
@@ -46,7 +48,14 @@ class Chat(Dialect):
     name = "chat"
     provider = OPENAI
     step_route = "/chat/completions"
-    default_routes = ("POST */chat/completions", "POST /completions", "POST /embeddings")
+    default_routes = (
+        "POST */chat/completions",
+        *(
+            f"POST {base}{route}"
+            for base in ("", "/openai/v1", "/openai/deployments/*")
+            for route in ("/completions", "/embeddings")
+        ),
+    )
     toolless_routes = re.compile(
         r"/(?:completions|embeddings|moderations|rerank|tokenize|cancel)\Z"
         r"|/(?:audio|images|videos|files|uploads|vector_stores|conversations|fine_tuning)(?:/|\Z)"
@@ -67,7 +76,7 @@ class Chat(Dialect):
                 case "assistant":
                     yield _reply(at, item)
                 case "tool" | "function":
-                    flagged = item.get("is_error") is True
+                    flagged = item.get("is_error") is True or item.get("status") == "failed"
                     yield Output(at, _answered_id(item), text_of(item.get("content")), flagged)
                 case "user":
                     yield Prompt(at, text_of(item.get("content")))
@@ -97,23 +106,62 @@ class Chat(Dialect):
             author = "developer" if placement is Placement.DEVELOPER else "user"
             items.insert(place.last + 1, {"role": author, "content": text})
 
-    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> bool:
         span = range(max(place.first, 0), place.last + 1)
         found = [
             at for at in span if as_object(items[at]).get("role") in ("tool", "function", "user")
         ]
         for at in found[call : call + 1]:
             items[at] = {**items[at], "content": text}
+        return True
 
     def unsay(self, items: Items, start: int, shown: Items) -> None:
         at = self.next_reply(items, start)
         if at is None or not shown:
             return
         reply = items[at] = dict(items[at])
-        for name in _SPOKEN:
-            if shown[0].get(name) and reply.get(name):
-                rest = without_text(reply[name], as_text(shown[0][name]))
-                reply[name] = rest or (None if reply.get("tool_calls") else "")
+        for name in (*_SPOKEN, "reasoning_details"):
+            said, held = shown[0].get(name), reply.get(name)
+            if not (said and held):
+                continue
+            if name == "reasoning_details":
+                reply[name] = reasoning.without_details(held, said)
+            elif isinstance(said, list):
+                reply[name] = reasoning.without_parts(held, as_objects(said)) or ""
+            else:
+                reply[name] = without_text(held, as_text(said)) or ""
+        if shown[0].get("content") and reply.get("content") == "" and reply.get("tool_calls"):
+            reply["content"] = None
+
+    def halts_may_need_fitting(self, raw: bytes) -> bool:
+        return b'"reasoning_content"' in raw
+
+    def fit_halts(self, body: Json) -> Json:
+        # In its thinking mode, DeepSeek refuses a reply without this field.
+        items = as_objects(body.get("messages"))
+        if not any(isinstance(item.get("reasoning_content"), str) for item in items):
+            return body
+        fitted = [
+            {**item, "reasoning_content": ""} if _is_bare_halt(as_object(item)) else item
+            for item in body["messages"]
+        ]
+        return {**body, "messages": fitted}
+
+    def without_tools(self, body: Json, is_denied: Callable[[str], bool]) -> Json:
+        def is_hidden(tool: Json) -> bool:
+            return is_denied(self.tool_name(tool))
+
+        body = with_tools(
+            body, [one for one in as_objects(body.get("tools")) if not is_hidden(one)]
+        )
+        choice = as_object(body.get("tool_choice"))
+        if "allowed_tools" in choice:
+            allowed = narrowed(as_object(choice["allowed_tools"]), is_hidden)
+            return {
+                **body,
+                "tool_choice": {**choice, "allowed_tools": allowed} if allowed else "none",
+            }
+        return without_fields(body, "tool_choice") if choice and is_hidden(choice) else body
 
     def scrub(self, items: Items) -> Items:
         kept = []
@@ -145,6 +193,8 @@ class Chat(Dialect):
         for choice in as_objects(reply.get("choices")):
             message = as_object(choice.get("message"))
             returned = {name: message[name] for name in _RETURNED if message.get(name)}
+            if message.get("reasoning_content") == "":  # DeepSeek demands even that back.
+                returned["reasoning_content"] = ""
             choices.append([{"role": "assistant", "content": None} | returned])
         return choices
 
@@ -220,6 +270,11 @@ def openai_usage(reported: Json, input_field: str, output_field: str) -> Usage:
         cached=as_count(details.get("cached_tokens")),
         cache_written=as_count(details.get("cache_write_tokens")),
     )
+
+
+def _is_bare_halt(message: Json) -> bool:
+    is_bare = message.get("role") == "assistant" and message.get("reasoning_content") is None
+    return is_bare and PREFIX in text_of(message.get("content"))
 
 
 def _answered_id(item: object) -> str:

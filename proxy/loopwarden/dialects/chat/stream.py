@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from loopwarden.dialects.bodies import Json, as_count, as_object, as_objects, as_text
+from loopwarden.dialects.chat import reasoning
 from loopwarden.dialects.chat.fragments import Calls, has_calls
 from loopwarden.dialects.events import Event, event
 from loopwarden.dialects.splicing import Splicer, add_usage
@@ -17,6 +18,13 @@ class ChatSplicer(Splicer):
         self._envelope = _envelope(opening)
         self._introduced: set[int] = set()
         self._spoken: set[int] = set()
+        self._details: dict[int, int] = {}
+        """For each choice, how many indexes of `reasoning_details` the client has had."""
+        self._earlier_details: dict[int, int] = {}
+
+    def begin(self, spent: Json) -> None:
+        super().begin(spent)
+        self._earlier_details = dict(self._details)
 
     def is_call(self, data: Json) -> bool:
         return any(map(has_calls, as_objects(data.get("choices"))))
@@ -32,6 +40,7 @@ class ChatSplicer(Splicer):
             self.shown_id, self._envelope = as_text(data["id"]), _envelope(data)
         choices = [self._without_repeated_role(choice) for choice in as_objects(data["choices"])]
         choices = [self._set_halt_apart(choice, data.get("id")) for choice in choices]
+        choices = [self._set_details_apart(choice) for choice in choices]
         chunk = {**data, "id": self.shown_id, "choices": choices}
         if data.get("usage"):
             chunk["usage"] = add_usage(as_object(data["usage"]), self._spent)
@@ -56,6 +65,15 @@ class ChatSplicer(Splicer):
             return {**choice, "delta": {**delta, "content": f"\n\n{delta['content']}"}}
         self._spoken.add(index)
         return choice
+
+    def _set_details_apart(self, choice: Json) -> Json:
+        """Number reasoning after that of a vetoed reply, or clients would join the two."""
+        index, delta = as_count(choice.get("index")), as_object(choice.get("delta"))
+        if not delta.get("reasoning_details"):
+            return choice
+        details = reasoning.moved(delta["reasoning_details"], self._earlier_details.get(index, 0))
+        self._details[index] = max(self._details.get(index, 0), reasoning.next_index(details))
+        return {**choice, "delta": {**delta, "reasoning_details": details}}
 
     def _keep_alive_events(self) -> list[Json]:
         self.shown_id = self.shown_id or self._envelope["id"]
@@ -86,14 +104,22 @@ def events_of(reply: Json, with_usage: bool) -> Iterator[Event]:
 def assemble(events: Iterable[Event]) -> Json:
     reply: Json = {}
     choices: dict[int, Json] = {}
+    contents: dict[int, list[object]] = {}
     for chunk in (one.data() for one in events):
         reply |= {name: value for name, value in chunk.items() if value}
         for part in as_objects(chunk.get("choices")):
             index = as_count(part.get("index"))
             choice = choices.setdefault(index, {"index": index, "message": {}})
             _merge(choice["message"], _part(part))
+            contents.setdefault(index, []).append(_part(part).get("content"))
             if part.get("finish_reason"):
                 choice["finish_reason"] = part["finish_reason"]
+    for index, deltas in contents.items():
+        message = choices[index]["message"]
+        if any(isinstance(delta, list) for delta in deltas):
+            message["content"] = reasoning.joined_parts(deltas)
+        if "reasoning_details" in message:
+            message["reasoning_details"] = reasoning.joined_details(message["reasoning_details"])
     return reply | {"choices": [_finished(choice) for choice in choices.values()]}
 
 

@@ -1,6 +1,8 @@
 """Routes, requests and whole replies in Anthropic's Messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import (
@@ -14,7 +16,7 @@ from loopwarden.dialects.bodies import (
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
-from loopwarden.dialects.messages import stream
+from loopwarden.dialects.messages import stream, toolsets
 from loopwarden.dialects.messages.calls import is_ambiguous, is_offered
 from loopwarden.dialects.messages.mending import mend_blocks
 from loopwarden.dialects.messages.usage import read_usage
@@ -97,25 +99,28 @@ class Messages(Dialect):
         return bool(body.get("compaction"))
 
     def nudge(self, items: Items, place: Place, text: str, placement: Placement) -> None:
-        item = items[place.last]
-        if item.get("role") == "assistant":
+        last = place.last
+        while last > 0 and as_object(items[last]).get("role") == "system":  # It may have no text.
+            last -= 1
+        item = as_object(items[last])
+        if item.get("role") != "user":
             items.insert(place.last + 1, {"role": "user", "content": text})
             return
         blocks = _blocks(item)
         after = max((at + 1 for at, block in enumerate(blocks) if _is_result(block)), default=0)
         if not after:
-            content = with_text(item["content"], text, place.cut)
+            content = with_text(item.get("content"), text, place.cut)
         elif place.first == place.last and blocks[after:]:
             content = [*blocks[:after], *with_text(blocks[after:], text, place.cut)]
-        elif placement is Placement.RESULT or _awaits_server(items, place):
+        elif placement is Placement.RESULT or _awaits_server(items, last):
             result = blocks[after - 1]
             result = {**result, "content": with_text(result.get("content"), text)}
             content = [*blocks[: after - 1], result, *blocks[after:]]
         else:
             content = [*blocks[:after], {"type": "text", "text": text}, *blocks[after:]]
-        items[place.last] = {**item, "content": content}
+        items[last] = {**item, "content": content}
 
-    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> bool:
         for at in range(max(place.first, 0), place.last + 1):
             blocks = _blocks(as_object(items[at]))
             results = [index for index, block in enumerate(blocks) if _is_result(block)]
@@ -126,6 +131,7 @@ class Messages(Dialect):
             elif place.first == place.last and items[at].get("role") == "user" and not results:
                 items[at] = {**items[at], "content": text}
             call -= len(results)
+        return True
 
     def unsay(self, items: Items, start: int, shown: Items) -> None:
         at = self.next_reply(items, start)
@@ -156,9 +162,28 @@ class Messages(Dialect):
     def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
         blocks = [
             {"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": True}
+            | ({"toolset_name": call.toolset} if call.toolset else {})
             for call, text in answers
         ]
         return [{"role": "user", "content": blocks}]
+
+    def container_of(self, reply: Json) -> str:
+        return as_text(as_object(reply.get("container")).get("id"))
+
+    def in_container(self, body: Json, container: str) -> Json:
+        given = body.get("container")
+        named = {**given, "id": container} if isinstance(given, dict) else container
+        return {**body, "container": named}
+
+    def without_tools(self, body: Json, is_denied: Callable[[str], bool]) -> Json:
+        return toolsets.without_tools(body, is_denied)
+
+    def offers_async_tools(self, body: Json) -> bool:
+        # A thread keeps its tools, so a request without any may still have the one for waiting.
+        tools = as_objects(body.get("tools"))
+        blocks = (block for item in as_objects(body.get("messages")) for block in _blocks(item))
+        waits = any(as_text(tool.get("type")).startswith("wait_") for tool in tools)
+        return waits or any("status" in block for block in blocks)
 
     def mended(self, step: Items, results: Items, orphans: dict[str, int]) -> Items:
         return mend_blocks(step, results, orphans)
@@ -196,10 +221,9 @@ class Messages(Dialect):
                 continue
             (call,), given = _reply(0, [block]).calls, as_object(block.get("input"))
             # The SDKs make what they can of arguments that were cut short.
-            is_broken = list(given) == [stream.INVALID_JSON]
-            yield (
-                Call(call.id, call.tool, as_text(given[stream.INVALID_JSON])) if is_broken else call
-            )
+            if list(given) == [stream.INVALID_JSON]:
+                call = replace(call, arguments=as_text(given[stream.INVALID_JSON]))
+            yield call
 
     def settled(self, events: Sequence[Event], shown: int, reply: Json) -> list[Event] | None:
         return None if is_ambiguous(events) else list(events)
@@ -254,28 +278,38 @@ def _is_result(block: Json) -> bool:
     return block.get("type") == "tool_result"
 
 
+def _call(block: Json) -> Call:
+    name, toolset = as_text(block.get("name")), as_text(block.get("toolset_name"))
+    tool = f"{toolset}.{name}" if toolset else name
+    return Call(as_text(block.get("id")), tool, as_text(block.get("input")), toolset=toolset)
+
+
 def _reply(at: int, blocks: list[Json]) -> Reply:
-    calls = tuple(
-        Call(as_text(block.get("id")), as_text(block.get("name")), as_text(block.get("input")))
-        for block in blocks
-        if block.get("type") == "tool_use"
-    )
+    calls = tuple(_call(block) for block in blocks if block.get("type") == "tool_use")
     return Reply(at, text_of([b for b in blocks if b.get("type") not in _UNSPOKEN]), calls)
 
 
 def _user(at: int, blocks: list[Json]) -> Iterator[Message]:
     for block in filter(_is_result, blocks):
-        text, flagged = text_of(block.get("content")), block.get("is_error") is True
-        yield Output(at, as_text(block.get("tool_use_id")), text, flagged)
+        text, status = text_of(block.get("content")), block.get("status")
+        flagged = block.get("is_error") is True or status == "failed"
+        yield Output(at, as_text(block.get("tool_use_id")), text, flagged, status == "running")
     if rest := [block for block in blocks if not _is_result(block)]:
         yield Prompt(at, text_of(rest))
 
 
-def _awaits_server(items: Items, place: Place) -> bool:
-    """While a call of the provider's own is unanswered, no text may follow the results."""
-    blocks = _blocks(as_object(items[place.first])) if place.first >= 0 else []
+def _awaits_server(items: Items, last: int) -> bool:
+    """Whether the results at `last` go to a tool that the provider runs, and allow no text."""
+    earlier = (as_object(items[at]) for at in reversed(range(last)))
+    blocks = _blocks(next((one for one in earlier if one.get("role") == "assistant"), {}))
     answered = [block.get("tool_use_id") for block in blocks]
-    return any(b.get("type") == "server_tool_use" and b.get("id") not in answered for b in blocks)
+    for block in blocks:
+        if block.get("type") in ("server_tool_use", "mcp_tool_use"):
+            if block.get("id") not in answered:
+                return True
+        elif block.get("type") == "tool_use" and "tool_id" in as_object(block.get("caller")):
+            return True
+    return False
 
 
 def _identity(block: Json) -> list[object]:

@@ -22,7 +22,7 @@ from loopwarden.trajectory.text import encode
 INVALID_JSON = "INVALID_JSON"
 """The field in which arguments that cannot be parsed go back to the model."""
 
-_PIECES = ("text", "thinking", "signature", "partial_json", "content")
+_PIECES = ("text", "thinking", "signature", "partial_json")
 
 
 class MessagesSplicer(Splicer):
@@ -81,6 +81,7 @@ def assemble(events: Iterable[Event]) -> Json:
     reply: Json = {}
     blocks: list[tuple[Json, defaultdict[str, list[str]]]] = []
     by_index: dict[int, defaultdict[str, list[str]]] = {}
+    latest: dict[int, Json] = {}
     for data in (one.data() for one in events):
         index, delta = as_count(data.get("index")), as_object(data.get("delta"))
         match data.get("type"):
@@ -88,10 +89,12 @@ def assemble(events: Iterable[Event]) -> Json:
                 reply = as_object(data.get("message"))
             case "content_block_start":
                 by_index[index] = defaultdict(list)
-                blocks.append((as_object(data.get("content_block")), by_index[index]))
+                latest[index] = dict(as_object(data.get("content_block")))
+                blocks.append((latest[index], by_index[index]))
             case "content_block_delta" if index in by_index:
                 for name in delta.keys() & _PIECES:
                     by_index[index][name].append(as_text(delta[name]))
+                _take_whole_values(latest[index], delta)
             case "message_delta":
                 reply |= delta | {"usage": as_object(reply.get("usage")) | _reported(data)}
     content = [_finished(block, pieces) for block, pieces in blocks]
@@ -110,6 +113,13 @@ def rewritten(held: Sequence[Event], changes: Changes) -> Iterator[Event]:
             yield typed("content_block_delta", index=index, delta=delta)
         elif not (data.get("type") == "content_block_delta" and index in replaced):
             yield one
+
+
+def _take_whole_values(block: Json, delta: Json) -> None:
+    """Keep what comes in one piece, and has to go back as it came."""
+    if "citation" in delta:
+        block["citations"] = [*as_objects(block.get("citations")), delta["citation"]]
+    block |= {name: delta[name] for name in ("content", "encrypted_content") if name in delta}
 
 
 def _reported(data: Json) -> Json:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, product
 
 from loopwarden.dialects.base import Dialect, Expectation, Items, Saying
 from loopwarden.dialects.bodies import Changes, Json, as_object, as_objects, as_text, model_of
 from loopwarden.dialects.chat.dialect import OPENAI, openai_usage
 from loopwarden.dialects.content import halt_in, text_of, with_text
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.hiding import narrowed, without_fields
 from loopwarden.dialects.mending import mend_items
+from loopwarden.dialects.provider import AZURE_BASES
 from loopwarden.dialects.responses import calls, stream
 from loopwarden.dialects.responses import items as kinds
 from loopwarden.trajectory.edits import Placement
@@ -17,6 +19,7 @@ from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import PREFIX, Call, Message, is_synthetic
 from loopwarden.trajectory.usage import Usage
 
+_WORDLESS = ("computer_call_output", "tool_search_output")
 _LOST_HALT = f"{PREFIX} This run was stopped here before its task was finished."
 
 
@@ -26,7 +29,10 @@ class Responses(Dialect):
     step_route = "/responses"
     compacting_route = "/responses/compact"
     counting_route = "/responses/input_tokens"
-    default_routes = (f"POST {step_route}", f"POST {compacting_route}", f"POST {counting_route}")
+    default_routes = tuple(
+        f"POST {base}{route}"
+        for base, route in product(AZURE_BASES, (step_route, compacting_route, counting_route))
+    )
     stored_routes = re.compile(r"(?i)/(?:responses|conversations)/+([^/]+)")
     storing_route = "/conversations"
     socket_refusal = "Responses are supervised over HTTP only."
@@ -52,16 +58,17 @@ class Responses(Dialect):
         return [] if given is None else super().items(body)
 
     def starts_reply(self, items: Items, index: int) -> bool:
-        follows_model = index > 0 and kinds.is_the_models(items[index - 1])
-        return kinds.is_the_models(items[index]) and not follows_model
+        follows_model = index > 0 and kinds.is_in_reply(items, index - 1)
+        return kinds.is_in_reply(items, index) and not follows_model
 
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:
-        runs = groupby(range(start, stop), lambda at: kinds.is_the_models(items[at]))
-        for is_reply, span in runs:
-            if is_reply:
-                yield kinds.reply(items, list(span))
-            else:
+        runs = groupby(range(start, stop), lambda at: kinds.is_in_reply(items, at))
+        for is_reply, run in runs:
+            span = list(run)
+            if not is_reply:
                 yield from filter(None, (kinds.message(at, as_object(items[at])) for at in span))
+            elif any(kinds.is_the_models(items[at]) for at in span):
+                yield kinds.reply(items, span)
 
     def expects(self, body: Json) -> Expectation:
         choice = body.get("tool_choice")
@@ -95,18 +102,24 @@ class Responses(Dialect):
             content = [{"type": "input_text", "text": text}]
             items.insert(place.last + 1, {"type": "message", "role": author, "content": content})
 
-    def replace_result(self, items: Items, place: Place, call: int, text: str) -> None:
-        span = range(max(place.first, 0), place.last + 1)
+    def replace_result(self, items: Items, place: Place, call: int, text: str) -> bool:
+        span = [
+            at for at in range(max(place.first, 0), place.last + 1) if not kinds.is_aside(items, at)
+        ]
         found = [at for at in span if kinds.is_output(items[at]) or kinds.is_prompt(items[at])]
         for at in found[call : call + 1]:
-            item = items[at]
-            edited = (
-                {"content": text} if kinds.is_prompt(item) else kinds.output(item["type"], text)
-            )
-            items[at] = {**item, **edited}
+            item, kind = items[at], kinds.kind(items[at])
+            if kinds.is_prompt(item):
+                items[at] = {**item, "content": text}
+            elif kind == "tool_search_output":
+                items[at] = {**item, "tools": []}
+            else:
+                items[at] = {**item, **kinds.output(kind, text)}
+            return kind not in _WORDLESS
+        return True
 
     def unsay(self, items: Items, start: int, shown: Items) -> None:
-        at = next((at for at in range(start, len(items)) if kinds.is_the_models(items[at])), None)
+        at = next((at for at in range(start, len(items)) if kinds.is_in_reply(items, at)), None)
         for item in shown:
             if at is not None and at + 1 < len(items) and _is_same(as_object(items[at]), item):
                 items[at] = None
@@ -127,8 +140,17 @@ class Responses(Dialect):
         return {"type": "message", **super().halt_item(text)}  # llama.cpp needs the type.
 
     def results(self, answers: Sequence[tuple[Call, str]], said: Items) -> Items:
-        types = {kinds.call_id(item): item["type"] for item in calls.offered(said)}
-        return [kinds.answer(types.get(call.id, "function_call"), call, t) for call, t in answers]
+        made = {kinds.call_id(item): item for item in calls.offered(said)}
+        results, unsaid = [], []
+        for call, text in answers:
+            item = made.get(call.id, {})
+            result = kinds.answer(item.get("type", "function_call"), call, text)
+            results.append(result | ({"caller": item["caller"]} if item.get("caller") else {}))
+            if result["type"] == "computer_call_output":
+                unsaid.append({"type": "input_text", "text": text})
+        if unsaid:
+            results.append({"type": "message", "role": "user", "content": unsaid})
+        return results
 
     def mended(self, step: Items, results: Items, orphans: dict[str, int]) -> Items:
         return mend_items(step, results, orphans, _answered_id)
@@ -138,6 +160,11 @@ class Responses(Dialect):
 
     def hides_calls(self, items: Items) -> bool:
         return "item_reference" in map(kinds.kind, items)
+
+    def offers_async_tools(self, body: Json) -> bool:
+        tools = as_objects(body.get("tools"))
+        members = [one for tool in tools for one in as_objects(tool.get("tools"))]
+        return any(tool.get("async") for tool in tools + members)
 
     def needs_a_call(self, result: Json) -> bool:
         # Another kind of output may answer a kind of call that we do not know.
@@ -161,7 +188,24 @@ class Responses(Dialect):
                 for item in body["input"]
             ]
             body = {**body, "input": items}
-        return pruned(body) if body.get("tools") else body
+        if not body.get("tools"):
+            return body
+        left = pruned(body)
+        if left["tools"] == body["tools"]:
+            return body
+
+        def is_hidden(chosen: Json) -> bool:
+            group = f"{chosen['namespace']}." if chosen.get("namespace") else ""
+            name = chosen.get("type") if chosen.get("type") == "mcp" else self.tool_name(chosen)
+            return is_denied(f"{group}{name}")
+
+        choice = as_object(body.get("tool_choice"))
+        if choice.get("type") == "allowed_tools":
+            return {**left, "tool_choice": narrowed(choice, is_hidden) or self.no_calls}
+        has_nothing_to_choose = not left["tools"] and body.get("tool_choice") != self.no_calls
+        if has_nothing_to_choose or (choice and is_hidden(choice)):
+            return without_fields(left, "tool_choice")
+        return left
 
     def tool_name(self, tool: Json) -> str:
         return as_text(tool.get("name") or tool.get("type"))

@@ -18,6 +18,18 @@ from loopwarden.trajectory.messages import (
 
 TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
+BLANK_SCREEN = {
+    "type": "computer_screenshot",
+    "image_url": "data:image/png;base64,"
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg==",
+}
+"""One grey pixel. A computer call's output can be nothing but a screenshot."""
+
+MOST_PARALLEL_SHELLS = 64
+
+# What the provider puts within a reply, besides the model's words and calls.
+_ASIDES = ("program", "program_output", "mcp_list_tools")
+
 # The calls that a client runs, and the field that holds what each asks for.
 _PAYLOADS = {
     "function_call": "arguments",
@@ -39,7 +51,8 @@ def kind(item: object) -> str:
 
 
 def is_call(item: object) -> bool:
-    return kind(item) in _PAYLOADS and as_object(item).get("execution") != "server"
+    is_hosted = as_object(item).get("execution") == "server" or is_hosted_shell(item)
+    return kind(item) in _PAYLOADS and not is_hosted
 
 
 def is_output(item: object) -> bool:
@@ -58,6 +71,27 @@ def is_the_models(item: object) -> bool:
     return named.endswith("_call") or named in ("reasoning", "item_reference")
 
 
+def is_hosted_shell(item: object) -> bool:
+    environment = as_object(as_object(item).get("environment"))
+    return kind(item) == "shell_call" and environment.get("type") == "container_reference"
+
+
+def is_aside(items: Sequence[Any], at: int) -> bool:
+    """Whether the provider has put an item within a reply, such as its own tool's output."""
+    named = kind(items[at])
+    if named == "tool_search_output":
+        return bool(items[at].get("execution") == "server")
+    if named == "shell_call_output":  # Only its call shows who has run it.
+        before = reversed(items[max(0, at - 2 * MOST_PARALLEL_SHELLS) : at])
+        calls = (one for one in before if kind(one) == "shell_call")
+        return is_hosted_shell(next((c for c in calls if call_id(c) == call_id(items[at])), None))
+    return named in _ASIDES
+
+
+def is_in_reply(items: Sequence[Any], at: int) -> bool:
+    return is_the_models(items[at]) or is_aside(items, at)
+
+
 def is_stored_elsewhere(item: Json) -> bool:
     is_bare_reasoning = kind(item) == "reasoning" and not item.get("encrypted_content")
     return "id" in item and (kind(item) == "item_reference" or is_bare_reasoning)
@@ -69,7 +103,7 @@ def call_id(item: Json) -> str:
 
 def reply(items: Sequence[Any], span: Sequence[int]) -> Reply:
     calls, texts = [], []
-    for item in (items[at] for at in span):
+    for item in (items[at] for at in span if not is_aside(items, at)):
         if is_call(item):
             calls.append(_call(item))
         elif kind(item) == "message":
@@ -117,7 +151,7 @@ def output(output_type: str, text: str) -> Json:
     if output_type == "shell_call_output":
         outcome = {"type": "exit", "exit_code": 1}
         return {"output": [{"stdout": "", "stderr": text, "outcome": outcome}]}
-    return {"output": text}
+    return {"output": BLANK_SCREEN if output_type == "computer_call_output" else text}
 
 
 def new_arguments(item: Json, changes: Changes) -> str:
@@ -134,13 +168,14 @@ def rewrite_output(response: Json, changes: Changes) -> None:
 def _call(item: Json) -> Call:
     name = as_text(item.get("name")) or kind(item).removesuffix("_call")
     tool = f"{item['namespace']}.{name}" if item.get("namespace") else name
-    return Call(call_id(item), tool, as_text(item.get(_PAYLOADS[kind(item)], item.get("actions"))))
+    arguments = as_text(item.get(_PAYLOADS[kind(item)], item.get("actions")))
+    return Call(call_id(item), tool, arguments, is_async=item.get("async") is True)
 
 
 def _output(at: int, item: Json) -> Output:
     given, failed = item.get("output", item.get("tools")), item.get("status") == "failed"
     if kind(item) == "shell_call_output":
         commands = as_objects(given)
-        failed = any(as_object(one.get("outcome")).get("exit_code") != 0 for one in commands)
+        failed |= any(as_object(one.get("outcome")).get("exit_code") != 0 for one in commands)
         given = [as_text(one.get("stdout")) + as_text(one.get("stderr")) for one in commands]
     return Output(at, call_id(item), text_of([given] if isinstance(given, dict) else given), failed)

@@ -12,6 +12,7 @@ from loopwarden.dialects.bodies import (
     as_text,
     parse_exactly,
 )
+from loopwarden.dialects.errors import ProxyError, UpstreamRefused
 from loopwarden.dialects.events import Event, event, typed
 from loopwarden.dialects.responses.calls import is_offered, is_piece
 from loopwarden.dialects.responses.items import call_id, is_call, new_arguments, rewrite_output
@@ -42,10 +43,10 @@ class ResponsesSplicer(Splicer):
         super().begin(spent)
         self._offset, self._earlier = self._outputs, list(self._done)
 
-    def error(self, body: Json) -> bytes:
+    def error(self, body: Json, cause: ProxyError) -> bytes:
         # Codex shows the message of a failed response, and the SDKs raise on an error event.
         detail = as_object(body.get("error"))
-        failure = {"code": "invalid_prompt", "message": detail.get("message")}
+        failure = {"code": _failure_code(cause), "message": detail.get("message")}
         failed = {**self._response, "status": "failed", "error": failure}
         events = (
             {**detail, "type": "error", "error": detail},
@@ -137,6 +138,13 @@ def rewritten(held: Sequence[Event], changes: Changes) -> Iterator[Event]:
             data["arguments"] = arguments[where]
         rewrite_output(as_object(data.get("response")), changes)
         yield event(data, "".join(name.split()))
+
+
+def _failure_code(error: ProxyError) -> str:
+    """Choose the code by which Codex will retry, or not. It never retries `invalid_prompt`."""
+    if isinstance(error, UpstreamRefused) and error.upstream_status == 429:
+        return "rate_limit_exceeded"
+    return "server_error" if error.retryable else "invalid_prompt"
 
 
 def _started(reply: Json) -> Json:

@@ -23,7 +23,8 @@ async def mend(journal: Journal, request: Request, settings: RepairSettings) -> 
     places = zip(history.places, history.entries, strict=True)
     steps = {place: entry for place, entry in places if entry.author is None}
     edits: dict[str, Edit] = {}
-    for fault in mending.faults(dialect, items, kept):
+    late = kept != [] and dialect.offers_async_tools(request.body)
+    for fault in mending.faults(dialect, items, kept, late):
         entry = steps.get(Place(fault.first, fault.last))
         missing = fault.unanswered if settings.missing_results else []
         orphans = fault.orphans if settings.orphan_results else {}

@@ -23,6 +23,8 @@ async def veto(
     calls = dialect.offered(proposal.reply)[choice].calls
     results = dialect.results(list(zip(calls, refusal.results, strict=True)), said)
     sent = outgoing_body(request)
+    if container := dialect.container_of(proposal.reply):
+        sent = dialect.in_container(sent, container)
     if dialect.parent(sent):
         parent = dialect.kept_as(sent, as_text(proposal.reply.get("id")))
         follow_up = dialect.chained(sent, parent, results) if parent else None
@@ -35,6 +37,7 @@ async def veto(
         exchange=redacted(pack_items(said + results)),
         shown=redacted(pack_items(shown[choice] if choice < len(shown) else [])),
         dialect=dialect.name,
+        container=container,
     )
     writer.add_hidden_usage(proposal.reply)
     await record.journal.keep(request, slots.veto(edit.anchor, refusal.earlier, dialect.name), edit)

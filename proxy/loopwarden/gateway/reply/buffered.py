@@ -159,7 +159,7 @@ async def deliver_error(request: Request, proposal: Proposal, writer: Writer) ->
     if writer.stream is None:
         writer.hidden_usage = {}
         return await deliver(request, proposal, writer)
-    raise UpstreamRefused(failure_of(request, proposal))
+    raise UpstreamRefused(failure_of(request, proposal), proposal.status)
 
 
 def failure_of(request: Request, proposal: Proposal) -> str:

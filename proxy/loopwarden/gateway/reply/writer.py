@@ -158,4 +158,4 @@ class Writer:
         dialect = self._request.dialect
         if self.stream is None:
             return error_reply(dialect, error, self.ours.as_dict())
-        return await self.write(self.splicer.error(dialect.error(error)))
+        return await self.write(self.splicer.error(dialect.error(error), error))

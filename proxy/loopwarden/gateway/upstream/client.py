@@ -9,6 +9,7 @@ from typing import Any
 
 import aiohttp
 from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
 from loopwarden.config.settings import UpstreamSettings
@@ -21,7 +22,7 @@ from loopwarden.dialects.errors import (
     UpstreamUnreachable,
 )
 from loopwarden.dialects.provider import Provider
-from loopwarden.dialects.routes import dialect_of_client
+from loopwarden.dialects.routes import dialect_of_client, headers_for_key
 from loopwarden.gateway.upstream.connections import Connector, send_over
 from loopwarden.gateway.upstream.headers import for_upstream
 from loopwarden.telemetry.logs import log
@@ -118,7 +119,7 @@ class Upstream:
     async def send(
         self, request: web.BaseRequest, body: bytes | aiohttp.StreamReader | None
     ) -> Answer:
-        headers = for_upstream(request.headers, self._shared.via, self._key)
+        headers = self._headers(request)
         if isinstance(body, bytes):
             headers.popall("content-length", None)
         options = {"headers": headers, "data": body, **self._options}
@@ -144,7 +145,7 @@ class Upstream:
         return Answer(self, response, asked)
 
     async def connect(self, request: web.BaseRequest) -> aiohttp.ClientWebSocketResponse:
-        headers = for_upstream(request.headers, self._shared.via, self._key)
+        headers = self._headers(request)
         offered = ",".join(headers.getall("sec-websocket-protocol", ())).replace(",", " ").split()
         for name in ("key", "version", "extensions", "protocol"):
             headers.popall(f"sec-websocket-{name}", None)
@@ -180,6 +181,14 @@ class Upstream:
         if isinstance(error, aiohttp.SocketTimeoutError):
             error_type = UpstreamSilent
         return error_type(f"{subject} {problem}.")
+
+    def _headers(self, request: web.BaseRequest) -> CIMultiDict[str]:
+        names: list[str] = []
+        if self.settings.api_key_header:
+            names = [self.settings.api_key_header]
+        elif self.has_key:
+            names = headers_for_key(request.headers, self.settings.base_url)
+        return for_upstream(request.headers, self._shared.via, self._key, names)
 
     def _url(self, request: web.BaseRequest) -> URL:
         return self._cached_url(request.rel_url, dialect_of_client(request.headers).provider)

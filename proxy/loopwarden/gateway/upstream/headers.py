@@ -1,8 +1,10 @@
 """Which headers cross the proxy, and what is added to a request's."""
 
+from collections.abc import Sequence
+
 from multidict import CIMultiDict, CIMultiDictProxy
 
-from loopwarden.dialects.routes import KEY_HEADERS, header_for_key
+from loopwarden.dialects.routes import KEY_HEADERS
 
 _HOP_BY_HOP = (
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
@@ -25,7 +27,9 @@ def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     return kept
 
 
-def for_upstream(sent: CIMultiDictProxy[str], via: str, own_key: str | None) -> CIMultiDict[str]:
+def for_upstream(
+    sent: CIMultiDictProxy[str], via: str, own_key: str | None, key_headers: Sequence[str]
+) -> CIMultiDict[str]:
     """Build the headers to send upstream. `own_key`, if given, replaces the client's key."""
     headers = end_to_end(sent)
     headers.popall("x-loopwarden-run", None)
@@ -34,8 +38,8 @@ def for_upstream(sent: CIMultiDictProxy[str], via: str, own_key: str | None) -> 
     # A compressing server holds a stream back until it has enough to compress.
     headers["Accept-Encoding"] = "identity"
     if own_key is not None:
-        name = header_for_key(headers)
         for other in KEY_HEADERS:
             headers.popall(other, None)
-        headers[name] = f"Bearer {own_key}" if name == "authorization" else own_key
+        for name in key_headers:
+            headers[name] = f"Bearer {own_key}" if name == "authorization" else own_key
     return headers
