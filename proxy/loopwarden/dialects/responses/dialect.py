@@ -168,7 +168,8 @@ class Responses(Dialect):
 
     def needs_a_call(self, result: Json) -> bool:
         # Another kind of output may answer a kind of call that we do not know.
-        return kinds.kind(result) in kinds.TEXT_OUTPUTS and bool(result.get("call_id"))
+        known = (*kinds.TEXT_OUTPUTS, "computer_call_output", "apply_patch_call_output")
+        return kinds.kind(result) in known and bool(result.get("call_id"))
 
     def without_calls(self, body: Json) -> Json:
         return {**body, "tool_choice": self.no_calls}  # Its tools may be among its items.

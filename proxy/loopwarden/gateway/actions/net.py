@@ -15,7 +15,7 @@ from loopwarden.gateway.reply.relay import read_whole
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.supervision import refusals
-from loopwarden.supervision.refusals import EDIT_REFUSALS, Lesson, Suspect, Try
+from loopwarden.supervision.refusals import EDIT_REFUSALS, Kind, Lesson, Suspect, Try
 from loopwarden.supervision.verdict import Verdict
 from loopwarden.trajectory.edits import Form, Revision
 from loopwarden.trajectory.text import fingerprint
@@ -44,15 +44,25 @@ class Lessons:
 
     def __init__(self) -> None:
         self._until: LRUCache[int, dict[Lesson, float]] = LRUCache(MOST_MODELS)
+        self._in_results: LRUCache[int, set[Lesson]] = LRUCache(MOST_MODELS)
+        """For the models whose nudges had to move into a result. That holds in every dialect."""
 
     def of(self, request: Request) -> set[Lesson]:
-        known = self._until.get(_model_of(request), {}) if self._until else {}
-        return {lesson for lesson, until in known.items() if until > time.monotonic()}
+        if not self._until:
+            return set()
+        known = self._until.get(_model_of(request), {})
+        lasting = {lesson for lesson, until in known.items() if until > time.monotonic()}
+        return lasting | self._in_results.get(_model_in_any_dialect(request), set())
 
-    def learn(self, request: Request, refused: Iterable[Lesson], accepted: set[Lesson]) -> None:
+    def learn(self, request: Request, refused: set[Lesson], accepted: set[Lesson]) -> None:
         """A lesson lasts if a nudge has only had to move. Going without an edit is tried again."""
         known = self._until.setdefault(_model_of(request), {})
         moved = {kind for kind, form in accepted if form in (Form.RESULT, Form.USER)}
+        if (Kind.NUDGE, Form.RESULT) in refused:
+            self._in_results.pop(_model_in_any_dialect(request), None)
+        elif (Kind.NUDGE, Form.RESULT) in accepted and any(k is Kind.NUDGE for k, _ in refused):
+            outside = {(Kind.NUDGE, Form.DEVELOPER), (Kind.NUDGE, Form.USER)}
+            self._in_results[_model_in_any_dialect(request)] = outside
         for lesson in refused:
             known[lesson] = math.inf if lesson[0] in moved else time.monotonic() + DOUBT_S
         for lesson in accepted:
@@ -60,10 +70,14 @@ class Lessons:
 
 
 def _model_of(request: Request) -> int:
-    """The path is part of it, since Azure names the model there."""
+    return fingerprint(request.http.path, _model_in_any_dialect(request))
+
+
+def _model_in_any_dialect(request: Request) -> int:
+    """The start of the path is part of it, since Azure names the model there."""
     upstream = request.caller.upstream
-    names = (upstream.name, upstream.settings.base_url, request.http.path, request.model)
-    return fingerprint("\0".join(names))
+    start = request.http.path.removesuffix(request.dialect.step_route)
+    return fingerprint("\0".join((upstream.name, upstream.settings.base_url, start, request.model)))
 
 
 def is_about_content(error: bytes) -> bool:
