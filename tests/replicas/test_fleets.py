@@ -174,3 +174,18 @@ async def test_each_agent_of_a_fleet_fares_as_it_would_alone(
 
     for plan, expected, got in zip(fleets, alone, together, strict=True):
         assert got == expected, plan
+
+
+async def test_more_clones_than_one_look_up_returns_each_keep_a_run(fleet, upstream, monkeypatch):
+    monkeypatch.setattr(chat, "new_id", lambda prefix: "call_0")
+    upstream.script = lambda seen: call("read", path=f"chapter-{seen.steps}")
+    replicas = await fleet.start(policy())
+    history, runs = [chat.user("Solve it.")], []
+    for step in range(3):
+        senders = [replicas[step % 2]] * 40 + [replicas[1 - step % 2]] * 10
+        replies = await asyncio.gather(*(one.send(history) for one in senders))
+        runs.append({reply.run for reply in replies})
+        result = {"role": "tool", "tool_call_id": "call_0", "content": f"Notes on {step}."}
+        history += [replies[0].body["choices"][0]["message"], result]
+    assert [len(one) for one in runs] == [50] * 3
+    assert runs[0] == runs[1] == runs[2]

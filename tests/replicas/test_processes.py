@@ -1,6 +1,7 @@
 """Replicas in processes of their own, which are killed or told to stop."""
 
 import asyncio
+import json
 from contextlib import AsyncExitStack
 
 import aiohttp
@@ -10,9 +11,10 @@ from tests.cli.commands import serving
 from tests.replicas.fleet import Balancer
 from tests.support import chat
 from tests.support.agent import Agent
+from tests.support.operator import policy
 from tests.support.proxy import KEY, eventually, http_session
 from tests.support.redis import PASSWORD
-from tests.support.scripts import PREFIX, stuck, thoughtful
+from tests.support.scripts import PREFIX, call, stuck, thoughtful
 from tests.support.upstream import begin_stream
 
 
@@ -61,6 +63,31 @@ async def test_a_replica_that_is_killed_loses_nothing_that_it_acted_on(
     assert (doomed.process.returncode, upstream.refusals) == (-9, [])
     logs = "".join(path.read_text() for path in tmp_path.glob("?/log"))
     assert "halt" in logs and PASSWORD not in logs + other.banner
+
+
+async def test_an_opening_that_a_killed_replica_held_is_still_released_once(
+    stack, serve, fleet, upstream, tmp_path
+):
+    rules = policy(tools={"ask": ["refund"]})
+    (tmp_path / "rules.yaml").write_text(rules)
+    doomed = serve("doomed", "--config", tmp_path / "rules.yaml")
+    other, _ = await fleet.start(rules)
+    operator, opening = fleet.operator(other), [chat.user("Cancel my order")]
+    upstream.script = lambda seen: call("refund", order=len(upstream.seen))
+    agent = Agent(doomed.base_url.removesuffix("/v1"), task=opening[0]["content"])
+    stack.push_async_callback(agent.client.close)
+    operator.start(agent)
+    old = await operator.hold()
+    doomed.process.kill()
+    doomed.process.wait()
+
+    retry = operator.spawn(other.send(opening, headers={"x-stainless-retry-count": "1"}))
+    await operator.waiting(1)
+    (new,) = [one for one in await operator.holds() if one["run"] != old["run"]]
+    await operator.decide(old, "continue")
+    await operator.decide(new, "continue")
+    (released,) = (await retry).body["choices"][0]["message"]["tool_calls"]
+    assert json.loads(released["function"]["arguments"]) == {"order": 2}
 
 
 @pytest.mark.parametrize(("drain", "finishes"), [(600, True), (1, False)])

@@ -67,6 +67,16 @@ async def test_a_replica_that_is_behind_does_not_move_a_conversation_back(store)
     assert await store.link(OURS, "conv") == Link("a", 10)
 
 
+async def test_a_replica_that_is_behind_does_not_undo_an_answer(store):
+    asked, answered = run("a"), run("a", answered=NOW + 1, given=7)
+    for one in (asked, answered, asked):
+        await write(store, change(one))
+    assert (await store.get("a")).run == answered
+    asked_again = run("a", updated=NOW - 5)
+    await write(store, change(asked_again))
+    assert (await store.get("a")).run == asked_again
+
+
 async def test_upkeep_ends_at_whatever_moment_it_is_cancelled(store, monkeypatch):
     for name in ("WRITE_BEHIND_S", "PRUNE_S"):
         monkeypatch.setattr(ledger, name, 0)

@@ -279,6 +279,7 @@ class Ledger:
             self.store.shared
             and stored.run.length == run.length
             and run.id not in self._backlog.runs
+            and not stored.run.lacks_answer_of(run)
         ):
             run = stored.run
         if not run.gaps.startswith(opened.run.gaps):  # Two replicas have timed one request.

@@ -28,6 +28,9 @@ PATIENCE_S = 1.0
 """How long a retry waits for word that its first try has hung up, which may be on its way."""
 LOOK_AGAIN_S = 0.1
 
+MOST_LOOKS = 32
+"""How often a request reads on through a crowd of identical runs, for one that still waits."""
+
 
 @dataclass(slots=True)
 class Arrival:
@@ -81,8 +84,7 @@ async def track(ledger: Ledger, arrival: Arrival) -> tuple[OpenRun, Position]:
             else:
                 await ledger.load_entries(found[0])
         found = _match(ledger, arrival, probe)
-    while found and not await _is_ours(ledger, arrival, *found):
-        found = _match(ledger, arrival, probe)
+    found = await _settle(ledger, arrival, probe, found)
     # Nothing is awaited from here on, so no other request can take the run meanwhile.
     opened, match = found or _begin(arrival, inherited)
     has_twins = len(ledger.cache.find(probe)) > bool(found)
@@ -100,10 +102,55 @@ async def _match_in_store(
     return _match(ledger, arrival, probe)
 
 
-async def _is_ours(ledger: Ledger, arrival: Arrival, opened: OpenRun, match: Match) -> bool:
+async def _settle(
+    ledger: Ledger, arrival: Arrival, probe: Probe, found: tuple[OpenRun, Match] | None
+) -> tuple[OpenRun, Match] | None:
+    """Gives the request a run of its own, where identical runs may wait for identical requests."""
+    if not arrival.is_step:
+        return found
+    seen: set[str] = set()
+    looks_left = MOST_LOOKS
+    while True:
+        if found and _is_waiting(*found, arrival):
+            may_be_contested = ledger.store.shared and (
+                found[1].contested or _is_crowded(ledger, probe)
+            )
+            if not may_be_contested or await _claim(ledger, *found):
+                return found
+        elif looks_left and _is_crowded(ledger, probe):
+            more = await _look_further(ledger, probe) - seen
+            seen |= more
+            looks_left = looks_left - 1 if more else 0
+        else:
+            return found
+        found = _match(ledger, arrival, probe)
+
+
+def _is_waiting(opened: OpenRun, match: Match, arrival: Arrival) -> bool:
+    """Whether the request would take the run further, and no other has claimed that."""
+    goes_on = match.known < len(arrival.entries) and not isinstance(match, laps.Lap)
+    return goes_on and not matching.is_taken(opened.run, opened.records)
+
+
+def _is_crowded(ledger: Ledger, probe: Probe) -> bool:
+    """Whether more runs may match than one look-up returns, and some have gone on already."""
+    candidates = ledger.cache.find(probe).values()
+    return len(candidates) >= MOST_CANDIDATES and any(
+        not one.run.is_at_opening or matching.is_taken(one.run, one.records) for one in candidates
+    )
+
+
+async def _look_further(ledger: Ledger, probe: Probe) -> set[str]:
+    """Writes the runs that have gone on, so that the store returns others. Returns their ids."""
+    try:
+        await ledger.flush()
+        return {opened.run.id for opened in await ledger.refresh(probe)}
+    except StoreError:
+        return set()
+
+
+async def _claim(ledger: Ledger, opened: OpenRun, match: Match) -> bool:
     """Claims one of several identical runs, which another replica may pick at the same moment."""
-    if not (match.contested and ledger.store.shared and arrival.is_step):
-        return True
     claim = Claim(secrets.token_hex(8))
     try:
         first = await ledger.record(opened, slots.next_request(match.run.length), claim)

@@ -12,7 +12,7 @@ a run is a reply that we gave to that run. In order:
 Otherwise it is a new run. Runs with wholly identical histories are interchangeable.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -51,6 +51,8 @@ class Clues:
     """The client's own word that it has sent this request before."""
     chain: str = ""
     """The run that made the stored reply which the request goes on from."""
+    references: Callable[[], Collection[int]] = tuple
+    """Hashes of the ids that the request holds in place of replies."""
 
 
 class _Holds(IntEnum):
@@ -123,7 +125,7 @@ def edited_alike(run: Run, its_entries: Sequence[Entry], entries: Sequence[Entry
     alike, reply = set(), None
     for entry in reversed(entries):
         theirs = got.get(entry.link)
-        if reply and theirs and (reply.said == theirs.said or reply.mark == theirs.mark):
+        if reply and theirs and (0 != reply.said == theirs.said or reply.mark == theirs.mark):
             alike.add(entry.link)
         reply = entry if entry.part == 0 else reply
     return alike
@@ -137,6 +139,11 @@ def may_be_in_flight(runs: Iterable[Run], clues: Clues) -> bool:
     )
 
 
+def is_taken(run: Run, records: Records) -> bool:
+    """Whether a request has claimed the run's next step."""
+    return slots.next_request(run.length) in records
+
+
 def _best_to_go_on(
     matches: Sequence[Match], records: Mapping[str, Records], clues: Clues
 ) -> Match | None:
@@ -146,7 +153,7 @@ def _best_to_go_on(
         run, holds = one.run, _holds(one, clues)
         if run.is_at_opening and _is_another_agents(run, records[run.id], holds, clues):
             continue
-        is_free = slots.next_request(run.length) not in records[run.id]
+        is_free = not is_taken(run, records[run.id])
         ranked.append(((holds is not _Holds.ANOTHER, one.known, holds, is_free), one))
     if not ranked:
         return None
@@ -191,9 +198,11 @@ def _holds(found: Match, clues: Clues) -> _Holds:
         return _Holds.ANOTHER if has_had_no_reply else _Holds.UNKNOWN
     if reply is None:  # A later request may ask for a summary, and leave our reply out.
         return _Holds.ANOTHER if run.is_at_opening else _Holds.UNKNOWN
-    if reply.author or not reply.said:  # The client has kept only an error, or a reference.
+    if not reply.said and run.given_items and (references := clues.references()):
+        return _Holds.IT if any(one in references for one in run.given_items) else _Holds.ANOTHER
+    if reply.author or not reply.said:  # The client has kept only an error, or nothing.
         return _Holds.UNKNOWN
-    return _Holds.IT if reply.said == run.given else _Holds.ANOTHER
+    return _Holds.IT if run.was_given(reply.said) else _Holds.ANOTHER
 
 
 def _best_to_ask_again(matches: Sequence[Match], clues: Clues) -> Match | None:
@@ -240,7 +249,7 @@ def _rejoin_opening(run: Run, entries: Sequence[Entry]) -> Match | None:
     previous = previous_length(entries)
     if run.steps or entries[-1].step != 1 or not previous:
         return None
-    is_own = run.given == entries[previous].said and run.opening == opening_of(entries)
+    is_own = run.was_given(entries[previous].said) and run.opening == opening_of(entries)
     return Match(run, previous, exact=False) if is_own else None
 
 

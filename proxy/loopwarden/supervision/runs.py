@@ -122,6 +122,17 @@ class Run(Struct, frozen=True, omit_defaults=True):
     """When its latest request got a whole reply or a halt, if it has."""
     given: int = 0
     """The `said` of that reply, if it was read. It is, wherever runs could be confused."""
+    other_choices: tuple[int, ...] = ()
+    """The `said` of that reply's later choices, if the request asked for several."""
+    given_items: tuple[int, ...] = ()
+    """Hashes of the ids by which a client may refer to that reply, and not send it back."""
+
+    def lacks_answer_of(self, other: "Run") -> bool:
+        """Whether this copy was made before the other's request had been answered."""
+        return self.updated == other.updated and bool(other.answered) and not self.answered
+
+    def was_given(self, said: int) -> bool:
+        return bool(said) and (said == self.given or said in self.other_choices)
 
     @property
     def tip_mark(self) -> int:
@@ -239,13 +250,16 @@ def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, S
         turn_started=now if begins_turn(gained) or not run.length else run.turn_started,
         rejoined=run.rejoined or not found.exact,
         answered=0,
-        given=0 if gained else run.given,
     )
     if gained:
+        run = replace(run, given=0, other_choices=(), given_items=())
         opens_turn = begins_turn(gained[-1:]) and not begins_turn(gained[:-1])
         previous = found.run.turn_started, found.run.before_turn
         is_undoable = opens_turn and found.run.length > 0
         run = replace(run, summary=b"", previous_turn=previous if is_undoable else None)
+    elif run.is_at_opening and found.run.state is State.FAILED:
+        # Nothing has happened yet, and this may be the next job with the same body.
+        run = replace(run, started=now, turn_started=now)
     return run, gained
 
 

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from loopwarden.dialects.bodies import Json
+from loopwarden.dialects.bodies import Json, as_text
 from loopwarden.gateway.outgoing import edits_of, lost_edits
 from loopwarden.gateway.recording.stuck_runs import StuckRuns
 from loopwarden.gateway.request import Request
@@ -34,6 +35,7 @@ from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.edits import Edit, Form, Nudge, Revision
 from loopwarden.trajectory.history import said_in
 from loopwarden.trajectory.prompts import Author
+from loopwarden.trajectory.text import fingerprint
 from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
 
@@ -180,10 +182,17 @@ class Journal:
         if run.length != request.at or not request.is_step or (run.answered and reply is None):
             return
         choices = request.dialect.replies(reply) if reply else ()
-        given = 0
-        if len(choices) == 1:
-            given = said_in(replace(choices[0], text=earlier_text + choices[0].text))
-        self._ledger.reindex(request.opened, answered=time.time(), given=given, connected="")
+        said = [said_in(replace(one, text=earlier_text + one.text)) for one in choices]
+        items = chain.from_iterable(request.dialect.said(reply) if reply else ())
+        ids = filter(None, (as_text(item.get("id")) for item in items))
+        self._ledger.reindex(
+            request.opened,
+            answered=time.time(),
+            connected="",
+            given=said[0] if said else 0,
+            other_choices=tuple(said[1:]),
+            given_items=tuple(map(fingerprint, ids)),
+        )
 
     def answered(self, request: Request, situation: Situation) -> None:
         """Ends the turn at a reply with no call, unless the model acts through text."""

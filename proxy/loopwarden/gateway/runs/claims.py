@@ -14,6 +14,7 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.ledger.tokens import Tokens
 from loopwarden.ledger.tracking import Arrival
+from loopwarden.supervision.matching import LOOK_BACK
 from loopwarden.supervision.policy import Mode
 
 TRIED_AT_EACH_END = 6
@@ -64,7 +65,11 @@ class Claims:
 
     def _is_own(self, arrival: Arrival, raw: bytes) -> bool:
         candidates = self._ledger.cache.find(arrival.probe()).values()
-        return any(opened.run.steps or opened.is_proved_by(raw) for opened in candidates)
+        replies = [entry.said for entry in arrival.entries[-LOOK_BACK:]]
+        return any(
+            opened.run.steps or opened.is_proved_by(raw) or any(map(opened.run.was_given, replies))
+            for opened in candidates
+        )
 
     def _may_pass_on(self, opened: OpenRun) -> bool:
         """A key that has been listed since keeps its runs, as do clients with no key."""

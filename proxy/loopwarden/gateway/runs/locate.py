@@ -88,6 +88,7 @@ class Runs:
             is_connected=self._ledger.is_connected,
             retry=http.headers.get("x-stainless-retry-count", "0") != "0",
             chain=link.run if link else "",
+            references=cache(lambda: set(map(fingerprint, dialect.references(parse(raw))))),
         )
         arrival = Arrival(
             caller.owner,

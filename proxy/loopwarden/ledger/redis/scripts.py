@@ -34,16 +34,19 @@ end
 return found
 """
 
-# A replica that is behind must not move a run back.
+# A replica that is behind must not move a run back, nor undo the answer to its latest request.
 SAVE_RUN = f"""
-local id, body, length, updated, ttl, tip, mark = unpack(ARGV)
+local id, body, length, updated, ttl, tip, mark, answered = unpack(ARGV)
 local key = '{PREFIX}run:' .. id
-local held = redis.call('HMGET', key, 'length', 'tip', 'mark')
-if tonumber(held[1] or 0) <= tonumber(length) then
+local held = redis.call('HMGET', key, 'length', 'tip', 'mark', 'answered')
+local request = length .. ' ' .. updated
+local undoes_answer = held[4] == request and answered == '0'
+if tonumber(held[1] or 0) <= tonumber(length) and not undoes_answer then
     for i = 2, 3 do
         if held[i] and held[i] ~= '' then redis.call('ZREM', held[i], id) end
     end
     redis.call('HSET', key, 'run', body, 'length', length, 'tip', tip, 'mark', mark)
+    if answered == '1' then redis.call('HSET', key, 'answered', request) end
     for _, index in ipairs({{tip, mark, '{PREFIX}runs'}}) do
         if index ~= '' then
             redis.call('ZADD', index, updated, id)

@@ -237,7 +237,8 @@ def _queue(pipe: Any, change: Change, ttl: int, transcript_ttl: int) -> None:
             pipe.set(f"{PREFIX}edit:{indexed(run.owner, edit.anchor.link)}", run.id, ex=ttl)
     indexes = zip(("tip", "mark"), run.index(), strict=True)
     keys = ["" if value is None else f"{PREFIX}{kind}:{value}" for kind, value in indexes]
-    pipe.eval(scripts.SAVE_RUN, 0, run.id, pack(run), run.length, repr(run.updated), ttl, *keys)
+    fields = run.id, pack(run), run.length, repr(run.updated), ttl
+    pipe.eval(scripts.SAVE_RUN, 0, *fields, *keys, int(bool(run.answered)))
 
 
 def _paired(flat: list[bytes]) -> dict[bytes, bytes]:
