@@ -15,7 +15,7 @@ from yarl import URL
 from tests.cli.commands import environment, run, serving
 from tests.support import chat
 from tests.support.agent import Agent
-from tests.support.proxy import ADMIN_TOKEN, Proxy, http_session, listed
+from tests.support.proxy import ADMIN_TOKEN, Proxy, eventually, http_session, listed
 from tests.support.scripts import Call, Move, call, healthy, thoughtful
 from tests.support.speakers import CHAINS, DIALECTS, SPEAKERS
 
@@ -164,10 +164,17 @@ async def test_a_person_approves_the_rewritten_call_and_a_resend_gets_that(serve
         sent = asyncio.create_task(proxy.send([chat.user("Count.")], key="dummy-asking"))
         hold = await proxy.next_hold()
         assert hold["shown"][0]["arguments"] == '{"limit":42}'
+        sent.cancel()
+
+        async def has_left():
+            return await proxy.metric("open_holds") == 0
+
+        await eventually(has_left)
         await proxy.api(f"holds/{hold['id']}", {"decision": "continue"})
-        first, retry = await sent, {"x-stainless-retry-count": "1"}
+        retry = {"x-stainless-retry-count": "1"}
         again = await proxy.send([chat.user("Count.")], key="dummy-asking", headers=retry)
-    assert first.body == again.body and b":42}" in first.raw
+    assert b":42}" in again.raw
+    assert len(upstream.seen) == 1
 
 
 async def test_broken_plugins_are_logged_counted_and_skipped(served, upstream, tmp_path):

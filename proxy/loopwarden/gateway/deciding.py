@@ -24,14 +24,13 @@ from loopwarden.supervision.calls import Hooking, Offer, check_calls
 from loopwarden.supervision.decide import decide
 from loopwarden.supervision.holds import Decided
 from loopwarden.supervision.records import Adjustment
-from loopwarden.supervision.refusals import Suspect, halt_without
+from loopwarden.supervision.refusals import Refused
 from loopwarden.supervision.runs import previous_length
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.supervision.verdict import Verdict
 from loopwarden.telemetry.logs import Lapses, origin
 from loopwarden.telemetry.metrics import Lapse
-from loopwarden.trajectory.edits import Revision
 from loopwarden.trajectory.messages import Reply
 
 
@@ -87,7 +86,7 @@ class Decisions:
     ) -> Verdict:
         if decided:
             situation = replace(situation, now=time.time())
-        verdict = await self._commit(request, situation, partial(decide, decided=decided))
+        verdict = await self._commit(request, situation, partial(decide, event=decided))
         while halt := verdict.confirm:
             await self._reviews.confirm(request.opened, situation, _sent(request), halt)
             verdict = await self._commit(request, situation, decide)
@@ -127,13 +126,10 @@ class Decisions:
         await self._journal.commit(request, verdict)
         return verdict
 
-    async def on_refusal(
-        self, request: Request, situation: Situation, guard: Suspect, made: dict[str, Revision]
-    ) -> Verdict:
-        """The verdict when the upstream will not take a guard, with the revisions that it has."""
-        verdict = halt_without(replace(situation, now=time.time()), guard, made)
-        await self._journal.commit(request, verdict)
-        return verdict
+    async def on_refusal(self, request: Request, situation: Situation, refused: Refused) -> Verdict:
+        """The verdict when the upstream will not take a guard."""
+        now = replace(situation, now=time.time())
+        return await self._commit(request, now, partial(decide, event=refused))
 
     def _supervisor(self, request: Request) -> Supervisor:
         """The run's own, which has seen its earlier entries, unless they now read otherwise."""

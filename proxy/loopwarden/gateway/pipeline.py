@@ -65,8 +65,8 @@ class Pipeline:
     async def supervise(
         self, http: web.BaseRequest, caller: Caller, endpoint: Endpoint, read: ReadBody
     ) -> web.StreamResponse:
-        with ExitStack() as when_over:
-            return await self._supervise(http, caller, endpoint, read, when_over)
+        with ExitStack() as over:
+            return await self._supervise(http, caller, endpoint, read, over)
 
     async def _supervise(
         self,
@@ -74,14 +74,12 @@ class Pipeline:
         caller: Caller,
         endpoint: Endpoint,
         read: ReadBody,
-        when_over: ExitStack,
+        over: ExitStack,
     ) -> web.StreamResponse:
         arrived, dialect = self._clock(), endpoint.dialect
         raw, began = await read(http), time.monotonic()
         try:
-            request = await self._runs.locate(
-                Incoming(http, endpoint, raw, arrived, when_over), caller
-            )
+            request = await self._runs.locate(Incoming(http, endpoint, raw, arrived, over), caller)
             if isinstance(request, web.Response):  # The upstream has refused a new token.
                 return request
             situation = await self._decide.situation_of(request)
@@ -111,10 +109,8 @@ class Pipeline:
                     if answer.streams(request.streamed):
                         request, raw, body = request.without_body(), b"", b""
                     response = await self._model.relay(request, situation, answer, ours, tap, given)
-        except GuardRefused as refused:
-            verdict = ours.note(
-                await self._decide.on_refusal(request, situation, refused.guard, refused.made)
-            )
+        except GuardRefused as error:
+            verdict = ours.note(await self._decide.on_refusal(request, situation, error.refused))
             response = await self._with_care(request, situation, verdict, body, ours)
         except UpstreamUnreachable as error:
             self._record.endings.failed(request, str(error))
@@ -162,10 +158,8 @@ class Pipeline:
             if proposal is None:
                 try:
                     proposal = await ask_until_whole(self._model, request, situation, writer, body)
-                except GuardRefused as refused:
-                    verdict = await self._decide.on_refusal(
-                        request, situation, refused.guard, refused.made
-                    )
+                except GuardRefused as error:
+                    verdict = await self._decide.on_refusal(request, situation, error.refused)
                     request, verdict = without_follow_up(request), writer.ours.note(verdict)
                     break
             if not proposal.ok:

@@ -4,23 +4,28 @@ from collections.abc import Callable
 
 from loopwarden.supervision import budgets, commands, holds, progress, reviews, steering
 from loopwarden.supervision.holds import Decided, breakpoint_in
-from loopwarden.supervision.records import Outcome
+from loopwarden.supervision.records import HoldKind, Outcome
+from loopwarden.supervision.refusals import Kind, Refused
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.situation import Draft, Situation
+from loopwarden.supervision.tool_rules import TOOLS
 from loopwarden.supervision.verdict import Finding, Verdict, strongest
 from loopwarden.watchers.base import Action
+from loopwarden.watchers.evidence import Stated
 
 _HEALTHY = Verdict(state=State.RUNNING)
 
 
-def decide(situation: Situation, decided: Decided | None = None) -> Verdict:
+def decide(situation: Situation, event: Decided | Refused | None = None) -> Verdict:
     """Returns what to do, and which records to write. It changes nothing.
 
     If a claim is lost to another replica, or a halt has been put to the reviewer, ask again. If the
-    verdict was to wait at a hold, ask again with how that was `decided`.
+    verdict was to wait at a hold, or the upstream has refused a guard, ask again with that `event`.
     """
-    if decided:
-        return _after_hold(Draft(situation), decided)
+    if isinstance(event, Decided):
+        return _after_hold(Draft(situation), event)
+    if isinstance(event, Refused):
+        return _after_refusal(Draft(situation), event)
     if _is_plainly_healthy(situation):
         return _HEALTHY
 
@@ -123,3 +128,16 @@ def _after_hold(draft: Draft, decided: Decided) -> Verdict:
     if decision.nudges:
         draft.pass_on(decision.message or hold.nudge, hold.id)
     return Verdict(action=Action.ASK, finding=finding, writes=draft.writes, claims=draft.claims)
+
+
+def _after_refusal(draft: Draft, refused: Refused) -> Verdict:
+    """A guard never fails open, so the run halts."""
+    draft.writes.update(refused.made)
+    if refused.guard.kind is Kind.VETO:
+        words = "A call was refused and did not run, and the upstream would not pass on the refusal"
+        return holds.halted(draft, TOOLS, Stated(words))
+    words = (
+        "The upstream would not take the result that a person edited, "
+        "so the model will see the tool's own result if the run goes on"
+    )
+    return holds.halted(draft, HoldKind.BREAKPOINT, Stated(words))

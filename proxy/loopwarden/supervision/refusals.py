@@ -8,16 +8,11 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from loopwarden.supervision import holds, slots, steering
-from loopwarden.supervision.records import HoldKind
-from loopwarden.supervision.situation import Draft, Situation
+from loopwarden.supervision import slots, steering
 from loopwarden.supervision.slots import Records
-from loopwarden.supervision.tool_rules import TOOLS
-from loopwarden.supervision.verdict import Verdict
 from loopwarden.trajectory.edits import Anchor, Edit, Form, Mend, Nudge, Placement, Revision, Veto
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.prompts import Author
-from loopwarden.watchers.evidence import Stated
 
 EDIT_REFUSALS = (400, 422)
 """The statuses for which an edit may be to blame."""
@@ -186,15 +181,9 @@ def revisions(records: Records, suspects: Sequence[Suspect], accepted: Try) -> d
     return made
 
 
-def halt_without(situation: Situation, guard: Suspect, made: Mapping[str, Revision]) -> Verdict:
-    """Halts a run whose guard cannot be put to the model. `made` lets a new instruction go on."""
-    draft = Draft(situation)
-    draft.writes.update(made)
-    if guard.kind is Kind.VETO:
-        words = "A call was refused and did not run, and the upstream would not pass on the refusal"
-        return holds.halted(draft, TOOLS, Stated(words))
-    words = (
-        "The upstream would not take the result that a person edited, "
-        "so the model will see the tool's own result if the run goes on"
-    )
-    return holds.halted(draft, HoldKind.BREAKPOINT, Stated(words))
+class Refused(NamedTuple):
+    """A guard that cannot be put to the model."""
+
+    guard: Suspect
+    made: Mapping[str, Revision]
+    """The revisions that let a new instruction go on."""

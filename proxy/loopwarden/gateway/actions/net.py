@@ -17,7 +17,7 @@ from loopwarden.gateway.upstream.client import Answer
 from loopwarden.supervision import refusals
 from loopwarden.supervision.refusals import EDIT_REFUSALS, Kind, Lesson, Suspect, Try
 from loopwarden.supervision.verdict import Verdict
-from loopwarden.trajectory.edits import Form, Revision
+from loopwarden.trajectory.edits import Form
 from loopwarden.trajectory.text import fingerprint
 
 MOST_MODELS = 1_000
@@ -35,8 +35,7 @@ Send = Callable[[bytes], Awaitable[Answer]]
 class GuardRefused(Exception):
     """A veto or an edited result cannot be put to the model. Nothing has been recorded yet."""
 
-    guard: Suspect
-    made: dict[str, Revision]
+    refused: refusals.Refused
 
 
 class Lessons:
@@ -166,7 +165,7 @@ class Net:
         """Makes a try's forms last, or raises `GuardRefused` if the run cannot go on with them."""
         made = refusals.revisions(request.opened.records, suspects, changes)
         if guard := refusals.lost_guard(suspects, changes):
-            raise GuardRefused(guard, made)
+            raise GuardRefused(refusals.Refused(guard, made))
         if made and request.is_step:
             await self._record.journal.commit(request, Verdict(writes=made))
 
