@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 from aiohttp import web
 
 from tests.support import chat
+from tests.support.agent import API_ERRORS
 from tests.support.operator import policy
 from tests.support.scripts import PREFIX, Move, call, healthy, stuck, thoughtful
 
@@ -90,7 +92,10 @@ async def test_a_job_does_not_inherit_the_clock_of_the_one_before(
     if has_failed:
         upstream.answer_with(status=500)
     agent, real = new_agent(), time.time
-    await proxy.send(agent.messages)
+    before = new_agent()
+    before.speaker.client = before.client.with_options(max_retries=0)
+    with suppress(*API_ERRORS):
+        await before.run(1)
     upstream.handler, upstream.script = None, healthy(5)
     for minutes in (15, 16, 30):
         monkeypatch.setattr(time, "time", lambda minutes=minutes: real() + minutes * 60)
