@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+UV := uv==0.13.15
 
-.PHONY: run help test test-chains test-profiles test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
+.PHONY: run help test test-chains test-profiles test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-lowest test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
 ## Starts the proxy. Options go in ARGS, as in `make run ARGS=--shadow`
 run: $(READY)
@@ -102,6 +103,13 @@ soak: $(READY)
 test-install: $(READY)
 	$(BIN)/pytest -m packaging $(ARGS)
 
+## Serves with the lowest version of each dependency that we declare (needs redis-server)
+test-lowest: $(READY)
+	$(PYTHON) -m venv --clear build/lowest
+	build/lowest/bin/python -m pip install --quiet --disable-pip-version-check $(UV)
+	build/lowest/bin/uv pip install --quiet --python build/lowest/bin/python --resolution lowest-direct -e '.[redis]'
+	$(BIN)/pytest -m lowest $(ARGS)
+
 ## Holds the code to the release's ledger and interface (needs git's history, redis-server)
 test-release: $(READY)
 	$(BIN)/pytest -m release $(ARGS)
@@ -121,7 +129,7 @@ test-clients: $(READY) $(CLIENTS)/.python $(CLIENTS)/.node
 
 $(CLIENTS)/.python: tests/clients/requirements.txt
 	$(PYTHON) -m venv $(CLIENTS)
-	$(CLIENTS)/bin/python -m pip install --quiet --disable-pip-version-check uv==0.13.15
+	$(CLIENTS)/bin/python -m pip install --quiet --disable-pip-version-check $(UV)
 	$(CLIENTS)/bin/uv pip install --quiet --python $(CLIENTS)/bin/python -r $<
 	@touch $@
 
