@@ -180,7 +180,7 @@ async def test_asking_for_a_summary_resets_no_budget(proxy, upstream, new_agent)
 async def test_a_compaction_that_is_not_used_dodges_no_budget(proxy, model, new_agent):
     await proxy.restart("policies: {default: {watchers: {budget: {run: {tokens: 200}}}}}")
     agent = new_agent(task=TASK, style="responses")
-    for _ in range(3):
+    for _ in range(2):  # The compactions are counted too.
         await proxy.request("POST", "/v1/responses/compact", json={"input": agent.messages})
         await agent.run(1)
     assert agent.actions[-1] == "halt"
