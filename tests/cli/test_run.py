@@ -11,6 +11,8 @@ from tests.cli.commands import LOOPWARDEN, PATIENCE_S, environment, run
 from tests.support import scripts
 from tests.support.upstream import serving
 
+pytestmark = pytest.mark.commands
+
 BOTH_SDKS = """
 import anthropic, openai
 messages = [{"role": "user", "content": "Hello."}]
@@ -27,7 +29,6 @@ STUCK = """
 import asyncio, os
 from loopwarden.demo.agent import client_for, work
 
-pytestmark = pytest.mark.commands
 client = client_for(os.environ["OPENAI_BASE_URL"], "dummy")
 print(asyncio.run(work(client, "Ship it.", lambda *step: asyncio.sleep(0))))
 """

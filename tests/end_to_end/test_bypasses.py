@@ -1,7 +1,11 @@
 """A gateway in front that answers a halted request from another upstream."""
 
+import pytest
+
 from tests.support import chat
 from tests.support.operator import policy
+
+pytestmark = pytest.mark.identity
 
 
 async def standing(proxy, run):

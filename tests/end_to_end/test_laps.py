@@ -16,6 +16,8 @@ from tests.support.speakers import DIALECTS
 from tests.support.transcripts import did, said, transcript
 from tests.support.upstream import begin_stream, every
 
+pytestmark = pytest.mark.identity
+
 LAPS = 8
 
 
@@ -240,9 +242,10 @@ async def test_a_conversation_goes_on_after_a_long_answer(proxy, model):
     assert (await proxy.send(history + said(SUMMARY, "Thanks. Now the fares."))).run == run
 
 
-async def test_only_hashes_of_a_summary_are_stored(proxy, model):
+@pytest.mark.parametrize("keep", ["excerpts", "none"])
+async def test_a_summary_is_stored_as_text_only_with_the_transcript(proxy, model, keep):
+    await proxy.restart(f"transcripts: {keep}")
     await summarised(proxy)
     await proxy.stop()
     stored = b"".join(path.read_bytes() for path in proxy.store.parent.iterdir())
-    assert b"Low water at six" in stored
-    assert b"morning crossing" not in stored
+    assert (b"morning crossing" in stored) is (keep != "none")

@@ -10,6 +10,8 @@ from tests.support.operator import policy
 from tests.support.proxy import eventually
 from tests.support.scripts import PREFIX, Move, call, healthy, stuck
 
+pytestmark = pytest.mark.identity
+
 dialects = pytest.mark.parametrize("style", ["chat", "responses", "messages"])
 streams = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 SYSTEM = {"responses": "instructions", "messages": "system"}

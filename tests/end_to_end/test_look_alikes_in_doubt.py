@@ -12,6 +12,8 @@ from tests.support.agent import API_ERRORS
 from tests.support.operator import policy
 from tests.support.scripts import PREFIX, Move, call, healthy, stuck, thoughtful
 
+pytestmark = pytest.mark.identity
+
 
 @pytest.mark.parametrize("style", ["referring", "chained", "conversation", "thread"])
 async def test_a_veto_stays_in_its_conversation_when_the_provider_keeps_the_replies(

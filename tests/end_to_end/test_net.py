@@ -10,6 +10,8 @@ from tests.support import chat
 from tests.support.operator import policy
 from tests.support.scripts import ERROR, PREFIX, call, healthy, heeds_a_nudge, stuck, thoughtful
 
+pytestmark = pytest.mark.profiles
+
 STUCK = [*["forward"] * 3, "nudge", "forward", "nudge", "forward", "forward", "halt"]
 EDITED = "Deployed to staging."
 sparingly = pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from tests.support.operator import policy
 from tests.support.proxy import KEY, listed
 from tests.support.scripts import call
 
+pytestmark = pytest.mark.profiles
+
 OWN_KEY = "dummy-key-of-the-upstream"
 HELLO = [chat.user("Hello.")]
 

@@ -10,6 +10,8 @@ from tests.support.operator import policy
 from tests.support.proxy import KEY, listed
 from tests.support.tokens import FORGED, FRESH, FRESHER, check_tokens, issue_random_ids, refresh
 
+pytestmark = pytest.mark.identity
+
 RANDOM = "call_x7Kq92LmZp04RtYv8BnW3cHd"
 
 

@@ -5,6 +5,8 @@ import pytest
 from tests.support import chat
 from tests.support.agent import tools_for
 
+pytestmark = pytest.mark.identity
+
 TASK = "Fix the login page."
 TITLE = [chat.user("Give this a title:"), chat.user(TASK)]
 SESSION = {"x-claude-code-session-id": "s1"}

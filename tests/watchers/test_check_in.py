@@ -30,7 +30,10 @@ def test_it_comes_after_so_many_calls_and_then_regularly_without_escalating(acti
 
 def test_parallel_calls_all_count_and_give_one_check_in():
     many = batch(*(("read", {"path": f"file-{n}"}, f"Text of file {n}.") for n in range(8)))
-    assert check_ins([many, *reads(3)], after=2, every=4) == {1: "ask", 3: "ask"}
+    steps = [many, *reads(4)]
+    assert check_ins(steps, after=2, every=4, action="notify") == {1: "notify", 3: "notify"}
+    # Letting the run go on begins a new count.
+    assert check_ins(steps, after=2, every=4) == {1: "ask", 5: "ask"}
 
 
 def test_ignored_tools_are_not_counted():
