@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from loopwarden.supervision.facts import NO_FACTS, Facts
 from loopwarden.supervision.gaps import UNKNOWN, pack_gap
 from loopwarden.supervision.records import Record
 from loopwarden.trajectory.entries import Entry
@@ -126,6 +127,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
     """The `said` of that reply's later choices, if the request asked for several."""
     given_items: tuple[int, ...] = ()
     """Hashes of the ids by which a client may refer to that reply, and not send it back."""
+    facts: Facts = NO_FACTS
 
     def lacks_answer_of(self, other: "Run") -> bool:
         """Whether this copy was made before the other's request had been answered."""

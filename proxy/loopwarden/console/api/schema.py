@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from loopwarden.config.settings import TranscriptSettings
 from loopwarden.supervision import records
+from loopwarden.supervision.facts import Facts
 from loopwarden.supervision.hold_settings import BreakpointSettings
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.runs import Group, State
@@ -183,6 +184,7 @@ class RunView(Struct):
     id: str
     key: str
     name: str
+    facts: Facts
     task: str
     state: State
     steps: int

@@ -21,11 +21,13 @@ from loopwarden.gateway.inbound.body import paced
 from loopwarden.gateway.inbound.stored import check_owner
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.runs.claims import Claims
+from loopwarden.gateway.runs.facts import facts_of
 from loopwarden.gateway.runs.parents import Parents
 from loopwarden.gateway.runs.provider_history import NOT_IN_REQUEST, rebuild
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.tracking import Arrival, track
+from loopwarden.supervision.facts import LABELS_HEADER, NO_FACTS
 from loopwarden.supervision.matching import Clues
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.runs import Digests
@@ -38,7 +40,8 @@ from loopwarden.trajectory.transcript import TASK, Passage, passages, shortened
 
 LONGEST_RUN_NAME = 256
 
-_SESSION_HEADERS = ("session-id", "session_id", "thread-id", "agent-id", "conversation-id")
+_SESSION_IDS = ("session-id", "session_id", "thread-id", "agent-id", "conversation-id")
+_SESSION_HEADERS = (*_SESSION_IDS, LABELS_HEADER)
 
 
 class Incoming(NamedTuple):
@@ -114,6 +117,10 @@ class Runs:
         task = task_in(messages) if is_first else ""
         if arrival.is_step and caller.policy.mode is not Mode.OFF:
             opened.accepted = opened.accepted or caller.listed or caller.owner in self._accepted
+            if opened.run.facts == NO_FACTS or opened.run.is_at_opening:
+                keeps_text = self._ledger.transcripts.limit > 0
+                facts = facts_of(http.headers, body, caller.key, keeps_text)
+                self._ledger.update(opened, facts=facts)
             if position.gained and (limit := self._ledger.transcripts.limit):
                 if task:
                     opened.passages[TASK] = Passage(shortened(task, limit, caller.key))

@@ -34,6 +34,7 @@ def for_upstream(
     headers = end_to_end(sent)
     headers.popall("x-loopwarden-run", None)
     headers.popall("x-loopwarden-parent", None)
+    headers.popall("x-loopwarden-labels", None)
     headers.add("Via", via)
     # A compressing server holds a stream back until it has enough to compress.
     headers["Accept-Encoding"] = "identity"
