@@ -52,7 +52,7 @@ async def test_a_session_outlasts_its_process_but_not_its_token(proxy):
     cookie = await sign_in(proxy, "looking")
     await proxy.restart()
     who = await proxy.api("session", token=None, headers=cookie)
-    assert who.body == {"name": "wall", "read_only": True}
+    assert who.body == {"name": "wall", "read_only": True, "keys": []}
     await proxy.reconfigure(json.dumps({"console": {"tokens": TOKENS[:1]}}))
     assert (await proxy.api("session", token=None, headers=cookie)).status == 401
 

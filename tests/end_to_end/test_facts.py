@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import chat
 from tests.support.proxy import KEY
+from tests.support.scripts import healthy
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 LABELS = "x-loopwarden-labels"
@@ -70,7 +71,8 @@ async def test_labels_stay_with_us_and_a_later_request_does_not_change_them(prox
     assert [LABELS in one.headers for one in upstream.received] == [False, False]
 
 
-async def test_two_agents_that_open_alike_keep_their_own_labels(proxy, new_agent):
+async def test_two_agents_that_open_alike_keep_their_own_labels(proxy, upstream, new_agent):
+    upstream.script = healthy(5)
     agents = [new_agent(extra_headers={LABELS: f"job={n}"}) for n in range(2)]
     for agent in (*agents, *agents, *reversed(agents)):
         await agent.run(1)

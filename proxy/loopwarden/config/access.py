@@ -1,10 +1,10 @@
 """Who may use the operators' port, and under which names it is reached."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StringConstraints, field_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
 from loopwarden.config.urls import check_url
 from loopwarden.watchers.base import Section
@@ -46,6 +46,18 @@ class TokenSettings(Section, frozen=True):
         description="The token's SHA-256 digest in hex."
     )
     read_only: bool = Field(default=False, description="It may look, and change nothing.")
+    keys: tuple[str, ...] = Field(
+        default=(),
+        description="It reaches only the runs of the keys with these names. `unknown` stands for "
+        "keys that are not listed. Without this, it reaches all.",
+    )
+
+    @field_validator("keys", mode="before")
+    @classmethod
+    def _refuse_an_empty_limit(cls, keys: Any) -> Any:
+        if not keys:
+            raise ValueError("must name a key; for a token that reaches all, leave `keys` out")
+        return keys
 
 
 class ConsoleSettings(Section, frozen=True):
@@ -59,6 +71,11 @@ class ConsoleSettings(Section, frozen=True):
         description="Names that the `Host` header may hold, besides loopback. `*` is a wildcard.",
     )
     tokens: tuple[TokenSettings, ...] = ()
+    metrics: Literal["open", "token"] | None = Field(
+        default=None,
+        description="Whether `/metrics` is `open`, as by default, or needs a `token` that is not "
+        "limited to some keys. It must be set once a token is limited.",
+    )
     session_hours: float = Field(
         default=12, gt=0, le=24 * 365, description="How long a sign-in lasts."
     )
@@ -72,3 +89,12 @@ class ConsoleSettings(Section, frozen=True):
             if len({getattr(token, field) for token in tokens}) < len(tokens):
                 raise ValueError(f"two tokens have the same `{field}`")
         return tokens
+
+    @model_validator(mode="after")
+    def _check_metrics(self) -> "ConsoleSettings":
+        if self.metrics is None and any(token.keys for token in self.tokens):
+            raise ValueError(
+                "a token is limited to some keys, but `/metrics` shows every key's name and spend "
+                "to anyone. Add `metrics: token` and give Prometheus a token, or `metrics: open`"
+            )
+        return self

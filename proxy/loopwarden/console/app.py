@@ -10,8 +10,10 @@ from loopwarden.config.settings import Settings
 from loopwarden.console.api.holds import HoldRoutes
 from loopwarden.console.api.reports import ReportRoutes
 from loopwarden.console.api.runs import RunRoutes
-from loopwarden.console.auth import Auth
+from loopwarden.console.auth import CALLER, Auth
 from loopwarden.console.http import handle_errors
+from loopwarden.console.probes import METRICS
+from loopwarden.console.scope import SCOPE, Scope, confine
 from loopwarden.console.tokens import Keyring
 from loopwarden.ledger.ledger import Ledger
 
@@ -36,14 +38,22 @@ def application(
     bound_host: str,
     probes: list[web.RouteDef],
 ) -> web.Application:
-    """Build the app. `settings` returns the current settings; `probes` need no authentication."""
+    """Build the app. `settings` returns the current settings; `probes` answer under any host."""
     auth = Auth(Keyring(admin_token), lambda: settings().console, bound_host)
-    open_paths = {route.path for route in probes}
+    probe_paths = {route.path for route in probes}
 
     @web.middleware
     async def authenticate(request: web.Request, handler: Handler) -> web.StreamResponse:
-        is_open = request.path in open_paths
-        return await (handler(request) if is_open else auth.authorize(request, handler))
+        if request.path in probe_paths:
+            is_open = request.path != METRICS or settings().console.metrics != "token"
+        else:
+            auth.check_host(request)
+            is_open = _is_public(request)
+        if not is_open:
+            request[CALLER] = auth.authorize(request)
+            request[SCOPE] = Scope(request[CALLER], settings())
+            await confine(request, ledger)
+        return await handler(request)
 
     app = web.Application(middlewares=[handle_errors, authenticate], client_max_size=LARGEST_BODY)
     app.on_response_prepare.append(_add_headers)
@@ -52,6 +62,14 @@ def application(
     for part in (auth, *api):
         app.add_routes(part.routes())
     return app
+
+
+def _is_public(request: web.Request) -> bool:
+    """The console's own files need no token, and nor does being told that there is no such page."""
+    resource = request.match_info.route.resource
+    if resource is None:
+        return not request.path.startswith("/api/")
+    return resource.canonical in ("/", "/static")
 
 
 async def _page(request: web.Request) -> web.FileResponse:

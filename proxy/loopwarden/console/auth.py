@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from loopwarden.config.access import ConsoleSettings, TokenSettings
 from loopwarden.console.api.schema import Session
 from loopwarden.console.http import ApiError, json_response
+from loopwarden.console.scope import scoped
 from loopwarden.console.tokens import Keyring
 
 CALLER = web.RequestKey("caller", TokenSettings)
@@ -38,16 +38,14 @@ class Auth:
             web.delete(SESSION, self._sign_out),
         ]
 
-    async def authorize(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        self._check_host(request)
-        if request.path.startswith("/api/"):
-            is_write = request.method not in ("GET", "HEAD")
-            caller = request[CALLER] = self._authenticate(request, is_write)
-            if is_write and caller.read_only and request.path != SESSION:
-                raise ApiError(403, "This token is read-only.")
-        return await handler(request)
+    def authorize(self, request: web.Request) -> TokenSettings:
+        is_write = request.method not in ("GET", "HEAD")
+        caller = self._authenticate(request, is_write)
+        if is_write and caller.read_only and request.path != SESSION:
+            raise ApiError(403, "This token is read-only.")
+        return caller
 
-    def _check_host(self, request: web.Request) -> None:
+    def check_host(self, request: web.Request) -> None:
         """Refuse an unknown `Host`, which is how a DNS rebinding attack arrives."""
         settings, host = self._settings(), _address(request)[0]
         allowed = (*self._own_hosts, *settings.hosts, urlsplit(settings.url or "").hostname or "")
@@ -71,9 +69,12 @@ class Auth:
             raise ApiError(403, "The sign-in cookie counts only in the console's own requests.")
         return caller
 
+    @scoped
     async def _show_session(self, request: web.Request) -> web.Response:
-        return json_response(Session(request[CALLER].name, request[CALLER].read_only))
+        token = request[CALLER]
+        return json_response(Session(token.name, token.read_only, token.keys))
 
+    @scoped
     async def _sign_in(self, request: web.Request) -> web.Response:
         if not request.headers.get("Authorization", "").lower().startswith("bearer "):
             raise ApiError(401, "A session cannot renew itself. Sign in with a token.")
@@ -91,6 +92,7 @@ class Auth:
         )
         return response
 
+    @scoped
     async def _sign_out(self, request: web.Request) -> web.Response:
         response = json_response({})
         response.del_cookie(_cookie_name(request))

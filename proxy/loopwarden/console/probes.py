@@ -1,4 +1,4 @@
-"""Health checks and metrics. They need no token, and show no transcript text."""
+"""Health checks and metrics. They show no transcript text."""
 
 from collections.abc import Awaitable, Callable
 
@@ -6,6 +6,8 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from loopwarden.telemetry.metrics import Metrics
+
+METRICS = "/metrics"
 
 
 def routes(
@@ -23,4 +25,4 @@ def routes(
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=generate_latest(metrics.registry), headers=headers)
 
-    return [web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", scrape)]
+    return [web.get("/healthz", health), web.get("/readyz", readiness), web.get(METRICS, scrape)]

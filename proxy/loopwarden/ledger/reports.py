@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -80,14 +80,16 @@ async def spent_today(ledger: Ledger) -> dict[str, Spend]:
     return totals
 
 
-async def compare_groups(ledger: Ledger) -> dict[str, dict[Group, Side]]:
+async def compare_groups(
+    ledger: Ledger, counts: Callable[[Run], bool]
+) -> dict[str, dict[Group, Side]]:
     """Sums each key's latest runs by their side of the control group. Raises `StoreError`."""
     sides: dict[str, dict[Group, Side]] = {}
     async for runs in _latest(ledger):
         stalled = [run.id for run in runs if run.group and run.before_stall is not None]
         spend = await ledger.attempt(partial(ledger.store.spend, stalled))
         for run in runs:
-            if not run.group:
+            if not (run.group and counts(run)):
                 continue
             side = sides.setdefault(run.key, {group: Side() for group in Group})[run.group]
             side.runs += 1

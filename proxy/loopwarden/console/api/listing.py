@@ -7,6 +7,7 @@ from functools import partial
 
 from pydantic import Field
 
+from loopwarden.console.scope import Scope
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.runs import Run, State
 from loopwarden.watchers.base import Section
@@ -33,18 +34,19 @@ class RunQuery(Section, frozen=True):
 
 
 async def page(
-    ledger: Ledger, query: RunQuery, owners: Container[str]
+    ledger: Ledger, query: RunQuery, owners: Container[str], scope: Scope
 ) -> tuple[list[Run], float | None]:
     """Return a page and the next cursor. A cursor is a time, so runs of one time share a page."""
     found: list[Run] = []
     before, scanned = query.cursor, 0
-    size = BATCH if query.key or query.state or query.watcher else query.limit + 1
+    is_filtered = query.key or query.state or query.watcher or scope.keys
+    size = BATCH if is_filtered else query.limit + 1
     while scanned < MOST_SCANNED:
         batch = await ledger.attempt(partial(ledger.store.latest, before, size))
         is_last = len(batch) < size
         whole = batch if is_last else [run for run in batch if run.updated > batch[-1].updated]
         for run in whole:
-            if query.matches(run, owners):
+            if scope.has_run(run) and query.matches(run, owners):
                 if len(found) >= query.limit and run.updated < found[-1].updated:
                     return found, found[-1].updated
                 found.append(run)

@@ -8,6 +8,7 @@ from aiohttp import web
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
 from loopwarden.console.api import schema, views
 from loopwarden.console.http import json_response
+from loopwarden.console.scope import SCOPE, scoped
 from loopwarden.ledger import reports
 from loopwarden.ledger.controls import Missing
 from loopwarden.ledger.ledger import Ledger
@@ -31,13 +32,16 @@ class ReportRoutes:
             web.get("/api/policies", self._policies),
         ]
 
+    @scoped
     async def _today(self, request: web.Request) -> web.Response:
         totals = await reports.spent_today(self._ledger)
-        rows = [schema.KeySpend(key, _total(totals[key])) for key in sorted(totals)]
+        keys = filter(request[SCOPE].has_key, sorted(totals))
+        rows = [schema.KeySpend(key, _total(totals[key])) for key in keys]
         return json_response({"keys": rows})
 
+    @scoped
     async def _groups(self, request: web.Request) -> web.Response:
-        compared = await reports.compare_groups(self._ledger)
+        compared = await reports.compare_groups(self._ledger, request[SCOPE].has_run)
         rows = [
             schema.KeyGroups(key, _group(sides[Group.TREATED]), _group(sides[Group.CONTROL]))
             for key, sides in sorted(compared.items())
@@ -60,12 +64,17 @@ class ReportRoutes:
         truncated = len(nodes) >= reports.LARGEST_TREE
         return json_response(schema.RunTree(runs, _total(tree.total), truncated))
 
+    @scoped
     async def _policies(self, request: web.Request) -> web.Response:
         settings = self._settings()
         keys = [views.build(schema.KeyView, key) for key in settings.keys]
         if settings.unknown_keys == "pass":
             keys.append(schema.KeyView(name=UNKNOWN, policy=DEFAULT, upstream=DEFAULT))
-        return json_response(views.build(schema.PolicyList, settings, keys=keys, built_in=Policy()))
+        scope, policies = request[SCOPE], settings.policies
+        if scope.keys:
+            keys = [key for key in keys if scope.has_key(key.name)]
+            policies = {key.policy: policies[key.policy] for key in keys}
+        return json_response(schema.PolicyList(keys, policies, Policy(), settings.transcripts))
 
 
 def _group(side: reports.Side) -> schema.GroupTotals:

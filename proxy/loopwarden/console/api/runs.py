@@ -14,6 +14,7 @@ from loopwarden.console.api.holds import LONGEST_MESSAGE
 from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.auth import CALLER
 from loopwarden.console.http import ApiError, bad_input, json_response, parse_body, validate
+from loopwarden.console.scope import SCOPE, scoped
 from loopwarden.ledger import reports
 from loopwarden.ledger.controls import Controls, Missing
 from loopwarden.ledger.ledger import Ledger
@@ -51,12 +52,13 @@ class RunRoutes:
             web.post("/api/runs/{id}/settings", self._adjust),
         ]
 
+    @scoped
     async def _list(self, request: web.Request) -> web.Response:
         given = {name: value for name, value in request.query.items() if value}
         query, ledger = validate(given, listing.RunQuery), self._ledger
         await ledger.flush()
         owners = {key.sha256 for key in self._settings().keys if key.name == query.key}
-        runs, cursor = await listing.page(ledger, query, owners)
+        runs, cursor = await listing.page(ledger, query, owners, request[SCOPE])
         # A hold whose client has left times out only when someone looks.
         runs = [(await self._controls.run(r.id)).run if r.state is State.HELD else r for r in runs]
         runs = [run for run in runs if query.matches(run, owners)]

@@ -25,6 +25,8 @@ MODEL_OPINION = "A model's opinion, which may be wrong"
 class Session(Struct):
     name: str
     read_only: bool
+    keys: tuple[str, ...]
+    """The keys that its token is limited to, if it is."""
 
 
 class Status(Struct):
