@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 UV := uv==0.13.15
 
-.PHONY: run help test test-chains test-identity test-profiles test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-lowest test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
+.PHONY: run help test test-chains test-identity test-profiles test-remedies test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-lowest test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
 ## Starts the proxy. Options go in ARGS, as in `make run ARGS=--shadow`
 run: $(READY)
@@ -29,6 +29,10 @@ test-identity: $(READY)
 ## Tries every kind of edit against each provider's rules
 test-profiles: $(READY)
 	$(BIN)/pytest -m "profiles and not chains" $(ARGS)
+
+## Withholds calls and hands runs off, in each dialect
+test-remedies: $(READY)
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 -m "remedies and not chains" $(ARGS)
 
 ## Tests that start whole processes (needs redis-server)
 test-commands: $(READY)

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.rules import new_id, require, signature, text_of
+from tests.support.rules import allowed_in, new_id, require, signature, text_of
 from tests.support.scripts import ERROR, Seen
 
 PATH = "/v1/chat/completions"
@@ -36,7 +36,8 @@ def history(body, stored):
 def seen(body):
     messages = body["messages"]
     texts = tuple(str(one.get("content")) for one in messages if one["role"] != "assistant")
-    return Seen(len(messages) - len(texts), texts, body.get("tool_choice") != "none")
+    steps, may_call = len(messages) - len(texts), body.get("tool_choice") != "none"
+    return Seen(steps, texts, may_call, allowed_in(body), body.get("model"))
 
 
 def answer(body, script, stored):

@@ -2,7 +2,16 @@
 
 import json
 
-from tests.support.rules import halves, named_event, new_id, require, signature, text_of
+from tests.support.rules import (
+    allowed_in,
+    halves,
+    named_event,
+    new_id,
+    require,
+    signature,
+    text_of,
+    tools_of,
+)
 from tests.support.scripts import Seen
 
 PATH = "/v1/messages"
@@ -15,14 +24,15 @@ def history(body, stored):
     require(not parent or parent in stored, f"{parent} was not found")
     given = [{"role": one["role"], "content": _blocks(one)} for one in body["messages"]]
     messages = [*stored.get(parent, ()), *given]
-    _check(messages)
+    _check(messages, tools_of(body))
     return messages
 
 
 def seen(body, messages):
     heard = [one for one in messages if one["role"] != "assistant"]
     texts = tuple(_text(block) for one in heard for block in one["content"])
-    return Seen(len(messages) - len(heard), texts, body.get("tool_choice") != {"type": "none"})
+    steps, may_call = len(messages) - len(heard), body.get("tool_choice") != {"type": "none"}
+    return Seen(steps, texts, may_call, allowed_in(body), body.get("model"))
 
 
 def answer(body, script, stored):
@@ -31,7 +41,7 @@ def answer(body, script, stored):
     move = script(seen(body, messages))
     content = []
     if move.thinking:
-        signed = _signature(messages, [])
+        signed = _signature(messages, [], tools_of(body))
         content.append({"type": "thinking", "thinking": move.thinking, "signature": signed})
     if move.text:
         content.append({"type": "text", "text": move.text})
@@ -97,7 +107,7 @@ def _text(block):
     return block.get("text") or text_of(block.get("content"))
 
 
-def _check(messages):
+def _check(messages, tools):
     require(messages and messages[0]["role"] == "user", "the first message must be the user's")
     unanswered = []
     for at, message in enumerate(messages):
@@ -112,11 +122,12 @@ def _check(messages):
         unanswered = [block["id"] for block in blocks if block["type"] == "tool_use"]
         for index, block in enumerate(blocks):
             if block["type"] == "thinking":
-                is_intact = block["signature"] == _signature(messages[:at], blocks[:index])
+                is_intact = block["signature"] == _signature(messages[:at], blocks[:index], tools)
                 require(is_intact, "the history before signed thinking has changed")
     require(not unanswered, f"{unanswered} have no result")
 
 
-def _signature(messages, own):
+def _signature(messages, own, tools):
     blocks = [block for one in messages for block in one["content"]] + own
-    return signature([(b["type"], b.get("id"), b.get("signature"), _text(b)) for b in blocks])
+    before = [(b["type"], b.get("id"), b.get("signature"), _text(b)) for b in blocks]
+    return signature([tools, before])

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.rules import halves, named_event, new_id, require, signature, text_of
+from tests.support.rules import allowed_in, halves, named_event, new_id, require, signature, text_of
 from tests.support.scripts import Seen
 
 PATH = "/v1/responses"
@@ -34,7 +34,9 @@ def seen(body, items):
     ours = [_is_the_models(item) for item in items]
     steps = sum(now and not before for before, now in zip([False, *ours], ours, strict=False))
     texts = tuple(_text(item) for item in items if not _is_the_models(item))
-    return Seen(steps, texts, body.get("tool_choice") != "none")
+    return Seen(
+        steps, texts, body.get("tool_choice") != "none", allowed_in(body), body.get("model")
+    )
 
 
 def answer(body, script, stored):

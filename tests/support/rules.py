@@ -29,6 +29,25 @@ def signature(before):
     return sha256(json.dumps(before, sort_keys=True).encode()).hexdigest()[:24]
 
 
+def tools_of(body):
+    """The names of a request's tools, in any dialect."""
+    return _names(body.get("tools", ()))
+
+
+def allowed_in(body):
+    """Those that the model may call."""
+    choice = body.get("tool_choice")
+    if not (isinstance(choice, dict) and choice.get("type") == "allowed_tools"):
+        return tools_of(body)
+    allowed = _names(choice.get("allowed_tools", choice)["tools"])
+    require(set(allowed) <= set(tools_of(body)), "an allowed tool is not among the tools")
+    return allowed
+
+
+def _names(tools):
+    return tuple((one.get("function") or one.get("custom") or one).get("name") for one in tools)
+
+
 def text_of(content):
     if isinstance(content, list):
         return "\n".join(part.get("text", "") for part in content)

@@ -30,6 +30,9 @@ class Seen:
     texts: tuple[str, ...]
     """Every prompt and every result, in order."""
     may_call: bool = True
+    tools: tuple[str, ...] = ()
+    """Those that the request lets it call."""
+    model: str = ""
 
     @property
     def nudges(self):

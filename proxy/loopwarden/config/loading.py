@@ -116,7 +116,11 @@ def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
         raise ConfigError(path, problems + problems_of(error, Settings), document) from None
     keys = tuple(_with_known_names(key, settings) for key in settings.keys)
     settings = settings.model_copy(update={"keys": keys})
-    problems = problems or [*_bad_keys(settings), *_bad_reviewers(settings, written)]
+    problems = problems or [
+        *_bad_keys(settings),
+        *_bad_reviewers(settings, written),
+        *_bad_hand_offs(settings, written),
+    ]
     if problems:
         raise ConfigError(path, problems, document)
     folder = path.parent if path else Path()
@@ -178,6 +182,19 @@ def _bad_reviewers(settings: Settings, written: Mapping[str, Any]) -> Iterator[P
             yield Problem((*where, "upstream"), unknown("upstream", reviewer.upstream, upstreams))
         if len(orjson.dumps(reviewer.instructions)) > reviewer.max_prompt_bytes // 4:
             yield Problem((*where, "instructions"), "must fit in a quarter of `max_prompt_bytes`")
+
+
+def _bad_hand_offs(settings: Settings, written: Mapping[str, Any]) -> Iterator[Problem]:
+    upstreams = {DEFAULT, *settings.upstreams}
+    for name, layer in written.items():
+        if not (layer or {}).get("escalation"):
+            continue
+        escalation = settings.policies[name].escalation
+        hand_off, where = escalation.hand_off, ("policies", name, "escalation", "hand_off")
+        if "hand_off" in escalation.remedies and hand_off.model is None:
+            yield Problem((*where, "model"), "the remedy `hand_off` needs this setting")
+        if hand_off.upstream is not None and hand_off.upstream not in upstreams:
+            yield Problem((*where, "upstream"), unknown("upstream", hand_off.upstream, upstreams))
 
 
 def _with_bundle_in(upstream: UpstreamSettings, folder: Path) -> UpstreamSettings:

@@ -87,6 +87,11 @@ class UpstreamSettings(Section, frozen=True):
         description="Where a nudge goes: in the last tool `result`, or in a `user` or `developer` "
         "message after it. Each dialect has its own default.",
     )
+    allowed_tools: bool | None = Field(
+        default=None,
+        description="Whether a tool is withheld through `tool_choice`, which keeps the prompt's "
+        "cache, and not by removing it. By default it is in Responses, and at OpenAI and Azure.",
+    )
     proxy: Annotated[str, AfterValidator(check_url)] | None = Field(
         default=None, description="An outbound HTTP proxy. `HTTPS_PROXY` is not read.", repr=False
     )

@@ -83,6 +83,10 @@ class Dialect(ABC):
     """Whether a request can refer to what the provider has stored."""
     limit_fields: ClassVar[tuple[str, ...]]
     """The fields that set the output limit. The first is used where a request has none."""
+    takes_allowed_tools: ClassVar[bool] = False
+    """Whether servers other than the provider's own can be expected to know `allowing`."""
+    keeps_tools: ClassVar[bool] = False
+    """Whether a history that the provider keeps also keeps its tools."""
     no_calls: ClassVar[object] = "none"
     """The `tool_choice` that forbids calls."""
 
@@ -186,6 +190,10 @@ class Dialect(ABC):
     @abstractmethod
     def without_tools(self, body: Json, is_denied: Callable[[str], bool]) -> Json:
         """`body` without the tools that are denied, and without whatever refers to them."""
+
+    def allowing(self, tools: list[Json]) -> Json | None:
+        """The `tool_choice` that allows only `tools`, or no call, if the dialect has one."""
+        return None
 
     def tool_name(self, tool: Json) -> str:
         return as_text(tool.get("name"))

@@ -1,8 +1,19 @@
-"""What the dialects share in taking denied tools out of a request."""
+"""What the dialects share in taking denied or withheld tools out of a request."""
 
+import re
 from collections.abc import Callable
 
 from loopwarden.dialects.bodies import Json, as_objects
+
+_SIGNED = re.compile(
+    rb'"(?:signature|thought_signature|encrypted_content)"\s*:\s*"[^"]'
+    rb'|"(?:redacted_thinking|reasoning\.encrypted)"'
+)
+
+
+def is_signed(raw: bytes) -> bool:
+    """Whether a request or a reply holds signed reasoning, which may bind the list of tools."""
+    return _SIGNED.search(raw) is not None
 
 
 def without_fields(body: Json, *names: str) -> Json:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from loopwarden.dialects.bodies import Json, dump, parse_exactly
 from loopwarden.dialects.editing import Placed, apply_edits
 from loopwarden.dialects.halts import with_plain_refusals, without_halts
+from loopwarden.gateway import narrowing
 from loopwarden.gateway.request import Request
 from loopwarden.supervision import slots, steering
 from loopwarden.supervision.refusals import Kind, Suspect, Try, suspect
@@ -13,6 +14,7 @@ from loopwarden.trajectory.edits import Edit, Form, Mend, Veto, locate
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import PREFIX, SYNTHETIC_BYTES
+from loopwarden.watchers.base import Action
 
 
 def outgoing(request: Request, changes: Try | None = None) -> bytes:
@@ -23,13 +25,16 @@ def outgoing(request: Request, changes: Try | None = None) -> bytes:
     link, edits = request.link, list(_placed(request, forms).values())
     is_edited = edits or request.follow_up or (link and (link.withheld or link.parent))
     has_our_words = _may_hold_our_ids(request) or _has_odd_halt(request)
-    if not (is_edited or forms or _hides_tools(request) or has_our_words):
+    changes_tools = _hides_tools(request) or request.remedy(Action.WITHHOLD)
+    if not (is_edited or forms or changes_tools or has_our_words):
         return request.raw
     body = _edited(request, edits, forms)
+    body = narrowing.narrowed(request, body, forms)
     return dump(body) if is_edited or body != parse_exactly(request.raw) else request.raw
 
 
 def outgoing_body(request: Request) -> Json:
+    """The body with its edits, and without what a remedy changes for this one request."""
     return _edited(request, edits_of(request), _forms(request))
 
 
@@ -58,6 +63,8 @@ def suspects_in(request: Request, body: bytes) -> list[Suspect]:
         suspects = [one for one in suspects if one.kind is not Kind.RESULT]
     if not request.is_step:
         suspects = [one._replace(guards=False) for one in suspects]
+    if withheld := narrowed_choice(request):
+        suspects.append(withheld)
     present = {
         (slots.HIDING, Kind.HIDING): _hides_tools(request),
         (slots.HALTS, Kind.HALT): slots.HALTS in forms or PREFIX.encode() in body,
@@ -68,6 +75,13 @@ def suspects_in(request: Request, body: bytes) -> list[Suspect]:
         if is_present and outgoing(request, {name: order[1]}) != body:
             suspects.append(Suspect(name, kind, request.anchor, order))
     return suspects
+
+
+def narrowed_choice(request: Request) -> Suspect | None:
+    """How a withheld tool is kept from the model's choice, if it is."""
+    if request.remedy(Action.WITHHOLD) is None:
+        return None
+    return narrowing.suspect_in(request, outgoing_body(request), _forms(request))
 
 
 def _forms(request: Request, changes: Try | None = None) -> Try:

@@ -14,8 +14,7 @@ from aiohttp import web
 from loopwarden.dialects.bodies import Unreadable
 from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamUnreachable
 from loopwarden.dialects.routes import Endpoint
-from loopwarden.gateway.actions import repair
-from loopwarden.gateway.actions.cut_offs import ask_until_whole
+from loopwarden.gateway.actions import repair, withhold
 from loopwarden.gateway.actions.forward import Model
 from loopwarden.gateway.actions.halt import halt
 from loopwarden.gateway.actions.hold import Holds, awaiting_approval, previewed
@@ -153,15 +152,18 @@ class Pipeline:
             verdict = writer.ours.note(await self._decide.on_request(request, situation, decided))
             proposal, body = previewed(request, situation, decided), outgoing(request)
 
+        advised: withhold.Advised | None = None
         while verdict.action is not Action.HALT:
             proposal = proposal or awaiting_approval(request, situation)
             if proposal is None:
                 try:
-                    proposal = await ask_until_whole(self._model, request, situation, writer, body)
+                    proposal = await withhold.ask(self._model, request, situation, writer, body)
                 except GuardRefused as error:
                     verdict = await self._decide.on_refusal(request, situation, error.refused)
                     request, verdict = without_follow_up(request), writer.ours.note(verdict)
                     break
+            if not proposal.ok and advised:
+                request, proposal = await advised.take_back(self._record, writer)
             if not proposal.ok:
                 self._record.endings.refused(request, proposal.status, proposal.raw)
                 return await deliver_error(request, proposal, writer)
@@ -172,6 +174,7 @@ class Pipeline:
             if verdict.refusal is None:
                 await self._record.delivering(request, situation, checked, writer)
                 return await deliver(request, checked, writer)
+            advised = withhold.advised(request, proposal, verdict.refusal, writer)
             # After a veto, the model sees what it really said, and not what a hook made of it.
             request = await veto(self._record, request, proposal, verdict.refusal, writer)
             proposal, body = None, outgoing(request)
@@ -183,7 +186,7 @@ class Pipeline:
         self, request: Request, situation: Situation, proposal: Proposal, writer: Writer
     ) -> tuple[Verdict, Proposal]:
         """The verdict on a reply's calls, once any person has decided, and the reply to deliver."""
-        if not situation.policy.can_veto:
+        if not (situation.policy.can_veto or request.remedy(Action.WITHHOLD)):
             return Verdict(), proposal
         verdict = writer.ours.note(await self._decide.on_reply(request, situation, proposal))
         if verdict.changes:
@@ -214,6 +217,7 @@ def _needs_care(request: Request, situation: Situation, verdict: Verdict) -> boo
         verdict.hold
         or verdict.action is Action.HALT
         or situation.policy.reads_calls
+        or request.remedy(Action.WITHHOLD)
         or request.dialect.kept_as(request.body, "any")
         or request.dialect.answers_elsewhere(request.body)
         or (situation.records and steering.holds_at(situation.records, request.at))

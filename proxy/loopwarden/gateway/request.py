@@ -9,11 +9,13 @@ from loopwarden.dialects.bodies import Json, model_of
 from loopwarden.dialects.metering import text_size
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.cache import OpenRun
+from loopwarden.supervision import remedies
 from loopwarden.supervision.policy import Mode
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.records import Link, Remedy
 from loopwarden.supervision.runs import Position
 from loopwarden.trajectory.edits import Anchor, Placement, anchor_of
 from loopwarden.trajectory.history import History, Reading
+from loopwarden.watchers.base import Action
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -55,6 +57,10 @@ class Request:
     @property
     def anchor(self) -> Anchor:
         return anchor_of(self.history.entries[-1], self.position.trimmed)
+
+    def remedy(self, action: Action) -> Remedy | None:
+        records = self.opened.records
+        return remedies.at(records, self.anchor, action) if records and self.is_step else None
 
     @property
     def placement(self) -> Placement:

@@ -83,6 +83,8 @@ class Controls:
     ) -> Decision:
         """Decides a hold, or raises `Conflict` if it is decided. `pause_again` allows one step."""
         opened, hold = await self.hold(hold_id)
+        if outcome.remedy and outcome.remedy not in hold.remedies:
+            raise Refused(receipts.NOT_ON_OFFER[outcome])
         decision = Decision(hold.id, time.time(), outcome, by, storable(message, ""))
         follow_up = operating.command_after(decision, hold)
         ahead: list[Command] = []

@@ -10,7 +10,7 @@ import msgspec
 from loopwarden.dialects.bodies import Changes, dump
 from loopwarden.dialects.errors import Unchecked
 from loopwarden.dialects.sizes import MOST_CALLS
-from loopwarden.supervision import holds, slots, steering
+from loopwarden.supervision import holds, remedies, slots, steering
 from loopwarden.supervision.holds import Decided, NeedsApproval, NotApproved, hold_id
 from loopwarden.supervision.hooking import Amendment, put_to_hooks
 from loopwarden.supervision.policy import Mode
@@ -83,6 +83,8 @@ def check_calls(situation: Situation, offer: Offer, decided: Decided | None = No
         draft.intervene(finding)
     if objection:
         return _veto(draft, objection)
+    if withheld := _withheld(draft, offer):
+        return withheld
     if asking := _approval_needed(situation, offer):
         if not asking.shadow:
             hold = _approval_hold(draft, offer, asking)
@@ -183,6 +185,19 @@ def _record_rewrites(draft: Draft, amendments: list[Amendment]) -> None:
         draft.add(slot, Repair(at, situation.position.step, situation.now, kind, reason, shadow))
 
 
+def _withheld(draft: Draft, offer: Offer) -> Verdict | None:
+    """Refuses a reply that makes only withheld calls. That is advice, and leads to no halt."""
+    situation = draft.situation
+    for choice, reply in enumerate(offer.choices if offer.readable else ()):
+        proposed = [offer.reading.read(call) for call in reply.calls[: MOST_CALLS + 1]]
+        if len(proposed) <= MOST_CALLS and (findings := remedies.objection(situation, proposed)):
+            earlier, template = vetoes_so_far(situation), situation.policy.wording.veto
+            results = [render(template, one.evidence, quote=True) for one in findings]
+            refusal = Refusal(earlier, choice, results, is_advice=True)
+            return Verdict(Action.WITHHOLD, findings[0], draft.writes, refusal=refusal)
+    return None
+
+
 def _approval_needed(situation: Situation, offer: Offer) -> Finding | None:
     for call in _calls(offer):
         if situation.policy.tools.asks_about(call):
@@ -223,7 +238,8 @@ def _veto(draft: Draft, objection: _Objection, halt: Verdict | None = None) -> V
     draft.intervene(finding, earlier)
     # A person who refuses a call could have chosen to stop, so those refusals lead to no halt.
     is_a_persons = isinstance(finding.evidence, NotApproved) and finding.evidence.decision.by
-    counted = max(0, earlier - _refusals_by_people(situation))
+    advice = remedies.advice_vetoes(situation)
+    counted = max(0, earlier - _refusals_by_people(situation) - len(advice))
     if halt is None and not is_a_persons and counted >= situation.policy.veto_retries:
         halt = holds.halted(draft, finding.watcher, Insisted(finding.evidence, earlier + 1))
     results = [render(template, one.evidence, quote=True) if one else NOT_RUN for one in findings]

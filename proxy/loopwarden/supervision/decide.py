@@ -1,8 +1,9 @@
 """Decides what is done with a request. `serve` and `replay` both call `decide`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from loopwarden.supervision import budgets, commands, holds, progress, reviews, steering
+from loopwarden.supervision import budgets, commands, holds, progress, remedies, reviews, steering
 from loopwarden.supervision.holds import Decided, breakpoint_in
 from loopwarden.supervision.records import HoldKind, Outcome
 from loopwarden.supervision.refusals import Kind, Refused
@@ -10,7 +11,7 @@ from loopwarden.supervision.runs import State
 from loopwarden.supervision.situation import Draft, Situation
 from loopwarden.supervision.tool_rules import TOOLS
 from loopwarden.supervision.verdict import Finding, Verdict, strongest
-from loopwarden.watchers.base import Action
+from loopwarden.watchers.base import REMEDIES, Action
 from loopwarden.watchers.evidence import Stated
 
 _HEALTHY = Verdict(state=State.RUNNING)
@@ -71,7 +72,8 @@ def _findings(draft: Draft) -> list[Finding]:
     """What the watchers, people's commands, breakpoints and limits have to say."""
     situation = draft.situation
     supervisor, breakpoints = situation.supervisor, situation.policy.breakpoints
-    found = [supervisor.stalls.finding, supervisor.limits.finding, commands.standing(draft)]
+    found = [supervisor.stalls.finding, supervisor.limits.finding, supervisor.remedy]
+    found.append(commands.standing(draft))
     if breakpoints.is_set and not steering.is_resumed_at(draft.records, situation.at):
         found.append(breakpoint_in(situation.latest, breakpoints))
     findings = [finding for finding in found if finding]
@@ -107,17 +109,24 @@ def _choose(draft: Draft, findings: list[Finding]) -> tuple[Action, Finding | No
     if action is Action.ASK:
         asking = [finding for finding in binding if finding.action is Action.ASK]
         winner = holds.most_binding(asking, draft.situation.policy.holds)
-    # A nudge arises once, so it is not lost to another nudge, or to a hold that may go on.
+    # Advice arises once, so it is not lost to other advice, or to a hold that may go on.
     if action is not Action.HALT:
         for finding in binding:
-            if finding.action is Action.NUDGE and not draft.nudge_about(finding):
+            if not _advise(draft, finding):
                 action = Action.FORWARD if finding is winner else action
-            elif finding is not winner and finding.action.strength <= Action.NUDGE.strength:
+            elif finding is not winner and finding.action.strength < Action.VETO.strength:
                 draft.intervene(finding)
     holds.show_cards(draft, binding)
     if action not in (Action.FORWARD, Action.ASK):  # A hold is recorded when it opens.
         draft.intervene(winner)
     return action, winner
+
+
+def _advise(draft: Draft, finding: Finding) -> bool:
+    """Gives the nudge or the remedy that a finding asks for. False if it cannot be stored."""
+    if finding.action in REMEDIES:
+        return remedies.apply(draft, finding)
+    return finding.action is not Action.NUDGE or draft.nudge_about(finding)
 
 
 def _after_hold(draft: Draft, decided: Decided) -> Verdict:
@@ -127,6 +136,10 @@ def _after_hold(draft: Draft, decided: Decided) -> Verdict:
     commands.deliver_nudges(draft, steering.pending(draft.records), was_held=True)
     if decision.nudges:
         draft.pass_on(decision.message or hold.nudge, hold.id)
+    if chosen := steering.chosen_remedy(hold, decision):
+        chosen = replace(chosen, stuck=draft.situation.supervisor.stuck)
+        if remedies.apply(draft, chosen):
+            draft.intervene(chosen)
     return Verdict(action=Action.ASK, finding=finding, writes=draft.writes, claims=draft.claims)
 
 

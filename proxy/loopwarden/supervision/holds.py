@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from loopwarden.supervision import slots, steering
+from loopwarden.supervision import remedies, slots, steering
 from loopwarden.supervision.hold_settings import BreakpointSettings, HoldSettings
 from loopwarden.supervision.records import Decision, Hold, HoldKind, Outcome
 from loopwarden.supervision.runs import State
@@ -160,6 +160,7 @@ def hold_for(draft: Draft, finding: Finding, occasion: str = "0") -> Hold:
         calls=finding.evidence.calls if isinstance(finding.evidence, LongTurn) else len(tools),
         last_tools=tuple(tools[-LAST_TOOLS:]),
         after=steering.last_number(draft.records),
+        remedies=() if kind is HoldKind.TOOL else remedies.on_offer(situation),
     )
 
 
@@ -194,7 +195,7 @@ def show_cards(draft: Draft, findings: list[Finding]) -> None:
     for finding in findings:
         is_mild = finding.action in (Action.NOTIFY, Action.NUDGE)
         if is_mild and finding.watcher == HoldKind.CHECK_IN:
-            card = replace(hold_for(draft, finding), waits=False)
+            card = replace(hold_for(draft, finding), waits=False, remedies=())
             _close_earlier_check_ins(draft, card)
             draft.add(slots.hold(card.id), card)
 

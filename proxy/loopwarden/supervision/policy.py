@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, create_model, field_validator
 
+from loopwarden.supervision.escalation_settings import EscalationSettings
 from loopwarden.supervision.hold_settings import BreakpointSettings, HoldSettings
 from loopwarden.supervision.plugged import WATCHER_FIELDS, Hooks
 from loopwarden.supervision.repairs import RepairSettings
@@ -30,18 +31,6 @@ class Mode(StrEnum):
     def of(cls, shadow: bool) -> "Mode":
         """The label of something that was done, or in `shadow` only recorded."""
         return cls.SHADOW if shadow else cls.ENFORCE
-
-
-class EscalationSettings(Section, frozen=True):
-    firm_after: int = Field(
-        default=2, ge=1, description="Stalled steps from the first nudge to the firmer one."
-    )
-    halt_after: int = Field(
-        default=3, ge=1, description="Stalled steps from the firmer nudge to the last resort."
-    )
-    last_resort: Literal["halt", "ask", "notify"] = Field(
-        default="halt", description="What happens when both nudges have changed nothing."
-    )
 
 
 class HaltSettings(Section, frozen=True):

@@ -7,6 +7,12 @@ from loopwarden.supervision.runs import State
 GIVEN_ALREADY = "That command has been given already, so nothing was added."
 WORDS_ADDED = "That command has been given already. The model gets your words as a nudge."
 
+NOT_ON_OFFER = {
+    Outcome.WITHHOLD: "Nothing can be withheld here. That takes a request that waits after a call.",
+    Outcome.HAND_OFF: "This run cannot be handed off here. That takes a request that waits before "
+    "the model is asked, and a policy that sets `escalation.hand_off.model`.",
+}
+
 _AT_A_HOLD = {
     Order.NUDGE: "The model gets the nudge now. That also resumes the run, which was waiting.",
     Order.RESUME: "The run was waiting, and now goes on.",
@@ -21,6 +27,8 @@ _AT_THE_NEXT_REQUEST = {
 _CHOICES = {
     Outcome.CONTINUE: "let the run go on",
     Outcome.NUDGE: "nudged the model and let the run go on",
+    Outcome.WITHHOLD: "withheld the call that the run was stuck on, and let it go on",
+    Outcome.HAND_OFF: "handed the run to the stronger model",
     Outcome.STOP: "stopped the run",
 }
 _TIMEOUTS = {

@@ -37,6 +37,20 @@ class Recovery(Struct, frozen=True, tag="recovery"):
     time: float
 
 
+class Remedy(Struct, frozen=True, tag="remedy", omit_defaults=True):
+    """How the one request that ends at `anchor` goes upstream."""
+
+    anchor: Anchor
+    action: Action
+    watcher: str
+    tool: str = ""
+    """The tool to withhold. Empty if only the `calls` are."""
+    calls: tuple[int, ...] = ()
+    model: str = ""
+    upstream: str = ""
+    """Where the `model` that takes the run is. Empty for the run's own upstream."""
+
+
 class Stop(Struct, frozen=True, tag="stop"):
     """A halt that the trajectory alone would not give."""
 
@@ -75,9 +89,15 @@ class HoldKind(StrEnum):
 class Outcome(StrEnum):
     CONTINUE = "continue"
     NUDGE = "nudge"
+    WITHHOLD = "withhold"
+    HAND_OFF = "hand_off"
     STOP = "stop"
     CLOSED = "closed"
     """The run has moved on, and there is nothing left to decide."""
+
+    @property
+    def remedy(self) -> Action | None:
+        return Action(self) if self in (Outcome.WITHHOLD, Outcome.HAND_OFF) else None
 
 
 class Hold(Struct, frozen=True, tag="hold", omit_defaults=True):
@@ -109,6 +129,8 @@ class Hold(Struct, frozen=True, tag="hold", omit_defaults=True):
     """The number of the latest command that had been given."""
     rests: dict[int, str] = {}
     """What the card leaves out of each long result, by its index in `shown`."""
+    remedies: tuple[Action, ...] = ()
+    """Those that a person may choose here."""
 
     def timed_out(self, now: float, obstacle: str = "") -> "Decision":
         return Decision(self.id, now, self.on_timeout, obstacle=obstacle)
@@ -126,8 +148,9 @@ class Decision(Struct, frozen=True, tag="decision"):
 
     @property
     def nudges(self) -> bool:
-        """Whether the model is told something. Words that come with `continue` are a nudge too."""
-        has_words = self.outcome is Outcome.CONTINUE and bool(self.message)
+        """Whether the model is told something. Any words with which it goes on are a nudge."""
+        goes_on = self.outcome is Outcome.CONTINUE or self.outcome.remedy is not None
+        has_words = goes_on and bool(self.message)
         return has_words or self.outcome is Outcome.NUDGE
 
 
@@ -279,6 +302,7 @@ Record = (
     | Revision
     | Intervention
     | Recovery
+    | Remedy
     | Repair
     | Stop
     | WrapUp

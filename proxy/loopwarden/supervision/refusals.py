@@ -26,6 +26,7 @@ class Kind(StrEnum):
     RESULT = "result"
     MEND = "mend"
     HIDING = "hide_denied"
+    WITHHOLD = "withhold"
     HALT = "halt"
     WRAP_UP = "wrap_up"
 
@@ -41,12 +42,14 @@ _NAMES = {
     Kind.RESULT: "result that a person edited",
     Kind.MEND: "repair of the history",
     Kind.HIDING: "list of tools without the denied ones",
+    Kind.WITHHOLD: "narrower choice of tools",
     Kind.HALT: "halt in the history",
 }
 _FATES = {
     Form.KEPT: "restored",
     Form.RESULT: "moved into the tool's result",
     Form.USER: "moved to a user message",
+    Form.REMOVED: "made by removing the tool",
 }
 
 
@@ -82,7 +85,8 @@ def suspect(slot: str, edit: Edit, entries: Sequence[Entry], trimmed: int) -> Su
     if not edit.exchange:
         return Suspect(slot, Kind.MEND, anchor, (Form.UNHEARD, Form.WITHDRAWN), is_new=False)
     # Once the model or a person has gone on, a veto is only history. Its call never ran.
-    guards = is_new and not any(one.author is Author.PERSON for one in later)
+    has_gone_on = not is_new or any(one.author is Author.PERSON for one in later)
+    guards = not (has_gone_on or edit.is_advice)
     forms = (Form.KEPT, Form.UNHEARD, Form.WITHDRAWN)
     return Suspect(slot, Kind.VETO, anchor, forms, is_new, guards)
 
@@ -130,6 +134,8 @@ def _partial_tries(suspects: Sequence[Suspect]) -> Iterator[Try]:
     new = [one for one in nudges if one.is_new]
     seen = sorted((one for one in nudges if not one.is_new), key=lambda one: one.anchor.step)
     yield {}
+    for form in (Form.REMOVED, Form.WITHDRAWN):
+        yield _all_as(form, of(Kind.WITHHOLD))
     for form in (Form.RESULT, Form.USER, Form.WITHDRAWN):
         yield _all_as(form, new)
     for kind in (Kind.HALT, Kind.HIDING, Kind.MEND):
@@ -138,7 +144,7 @@ def _partial_tries(suspects: Sequence[Suspect]) -> Iterator[Try]:
         yield _all_as(form, nudges)
     yield _all_as(Form.WITHDRAWN, seen[-1:])
     yield _all_as(Form.WITHDRAWN, nudges)
-    yield _all_as(Form.WITHDRAWN, of(Kind.NUDGE, Kind.HALT, Kind.HIDING, Kind.MEND))
+    yield _all_as(Form.WITHDRAWN, of(Kind.NUDGE, Kind.HALT, Kind.HIDING, Kind.WITHHOLD, Kind.MEND))
     yield {one.slot: one.forms[1] for one in of(Kind.VETO, Kind.RESULT) if one.is_new}
 
 
@@ -173,12 +179,16 @@ def revisions(records: Records, suspects: Sequence[Suspect], accepted: Try) -> d
     made: dict[str, Revision] = {}
     for one in suspects:
         if form := accepted.get(one.slot):
-            number = 1 + sum(old.edit == one.slot for old in steering.each(records, Revision))
             fate = _FATES.get(form, "withdrawn")
             reason = f"The {_NAMES[one.kind]} was {fate}, since the upstream had refused it."
-            revision = Revision(one.anchor, str(one.slot), number, form, one.kind, reason)
-            made[slots.revision(one.slot, number)] = revision
+            made |= revision(records, one, form, reason)
     return made
+
+
+def revision(records: Records, edit: Suspect, form: Form, reason: str) -> dict[str, Revision]:
+    number = 1 + sum(old.edit == edit.slot for old in steering.each(records, Revision))
+    made = Revision(edit.anchor, str(edit.slot), number, form, edit.kind, reason)
+    return {slots.revision(edit.slot, number): made}
 
 
 class Refused(NamedTuple):

@@ -22,6 +22,7 @@ from loopwarden.supervision.records import (
     PreviewAsked,
     Record,
     Recovery,
+    Remedy,
     Repair,
     Review,
     ReviewAsked,
@@ -66,6 +67,10 @@ def rewrite(anchor: Anchor, number: int) -> Slot[Rewrite]:
 
 def mend(occasion: str, dialect: str) -> Slot[Mend]:
     return Slot(f"mend:{occasion}:{dialect}")
+
+
+def remedy(anchor: Anchor, action: Action) -> Slot[Remedy]:
+    return Slot(f"remedy:{anchor.link:x}:{action}")
 
 
 HIDING, HALTS = "hide_denied", "halts"

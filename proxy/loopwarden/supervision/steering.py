@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from loopwarden.supervision import slots
 from loopwarden.supervision.records import (
+    PERSON,
     Adjustment,
     Applied,
     Command,
@@ -18,7 +19,9 @@ from loopwarden.supervision.records import (
     Stop,
 )
 from loopwarden.supervision.slots import R, Records, Slot
+from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.edits import Edit, Form, Revision, Rewrite, revised
+from loopwarden.watchers.evidence import Stated
 
 EVERYTHING = "*"
 
@@ -30,6 +33,8 @@ class Approval(NamedTuple):
     watcher: str
     adjusted: bool = False
     """Its settings were changed there, and nothing was approved."""
+    remedy: Finding | None = None
+    """The one that a person has chosen there."""
 
 
 def each(records: Records, kind: type[R]) -> Iterator[R]:
@@ -160,9 +165,14 @@ def approvals(records: Records, request_at: int | None = None) -> list[Approval]
     found += [Approval(one.at, one.halt_by) for one in each(records, Review) if one.overrules]
     for hold in each(records, Hold):
         decision = decision_on(records, hold)
-        if hold.waits and decision and decision.outcome in (Outcome.CONTINUE, Outcome.NUDGE):
-            found.append(Approval(hold.at, hold.watcher))
+        if hold.waits and decision and decision.outcome not in (Outcome.STOP, Outcome.CLOSED):
+            found.append(Approval(hold.at, hold.watcher, remedy=chosen_remedy(hold, decision)))
     return found
+
+
+def chosen_remedy(hold: Hold, decision: Decision) -> Finding | None:
+    action = decision.outcome.remedy
+    return Finding(PERSON, action, Stated(hold.observation)) if action else None
 
 
 def revisions(records: Records) -> list[Revision]:

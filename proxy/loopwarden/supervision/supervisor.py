@@ -12,6 +12,7 @@ from loopwarden.supervision.escalation import Escalation
 from loopwarden.supervision.gaps import gap_at
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.steering import EVERYTHING, Approval
+from loopwarden.supervision.stuck import Stuck
 from loopwarden.supervision.verdict import Finding, finding_of, strongest
 from loopwarden.trajectory.allowance import Allowance
 from loopwarden.trajectory.entries import Attempt, Entry, Speech
@@ -82,8 +83,15 @@ class Supervisor:
     @property
     def finding(self) -> Finding | None:
         """The strongest finding, for a request that ends at the last entry."""
-        stall, limit = self.stalls.finding, self.limits.finding
-        return strongest(stall, limit) if stall and limit else stall or limit
+        return strongest(self.stalls.finding, self.limits.finding, self.remedy)
+
+    @property
+    def remedy(self) -> Finding | None:
+        return self._escalation.remedies.finding
+
+    @property
+    def stuck(self) -> Stuck:
+        return self._escalation.remedies.calls.now()
 
     def advance(self, entries: Sequence[Entry], gaps: bytes = b"") -> None:
         """Takes in those of the run's `entries` that are new, with their `gaps`."""
@@ -107,9 +115,12 @@ class Supervisor:
         """Whether a watcher vetoes a call that the same reply has already made `copies` times."""
         if proposed.exempt or self.policy.tools.is_exempt(proposed.tool):
             return None
-        proposed = self._habits.conventions.essence(proposed)
+        proposed = self.essence(proposed)
         vetoing = {n: w for n, w in self._stalls.items() if w.settings.action == Action.VETO}
         return strongest(*self._consult(vetoing, lambda watcher: watcher.vet(proposed, copies)))
+
+    def essence(self, proposed: Attempt) -> Attempt:
+        return self._habits.conventions.essence(proposed)
 
     def _made(self, *, stalls: bool) -> ByName:
         watching, made = self.policy.watching, {}
@@ -138,8 +149,11 @@ class Supervisor:
 
     def approve(self, approval: Approval) -> None:
         """Has a watcher count afresh from here."""
+        stuck = self.stuck
         if approval.watcher == EVERYTHING or approval.watcher in self._stalls:
             self._forgive_stalls()
+        if approval.remedy:
+            self._escalation.remedies.choose(replace(approval.remedy, stuck=stuck))
         for name, watcher in self.limit_watchers.items():
             if approval.watcher in (EVERYTHING, name):
                 self._consult(
@@ -172,15 +186,10 @@ class Supervisor:
         stalls = self._consult(self._stalls, lambda watcher: watcher.see(step))
         # It is too late to veto a call that has run, as one that was written as text always has.
         nudges = [replace(one, action=Action.NUDGE) for one in stalls if one.action in _ESCALATING]
-        stall = strongest(*(one for one in nudges if not one.evidence.is_doubtful))
-        doubtful = step.doubtful or stall is None
-        stall = stall or strongest(*nudges)
-        if step.progressed and not stall:
-            self._escalation.progress()
-            if self._escalation.calm:
-                self.calm_at = self.folded
+        escalated = self._escalation.follow(step, nudges)
+        if step.progressed and not nudges and self._escalation.calm:
+            self.calm_at = self.folded
         outright = (one for one in stalls if one.action not in _ESCALATING)
-        escalated = stall and self._escalation.stall(stall, doubtful)
         self.stalls.settle((escalated, *outright), self.folded, step.progressed)
 
     def _consult(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from loopwarden.dialects.bodies import Changes
 from loopwarden.supervision.records import Hold, Record
 from loopwarden.supervision.runs import State
+from loopwarden.supervision.stuck import NOT_STUCK, Stuck
 from loopwarden.watchers.base import Action, WatcherSettings
 from loopwarden.watchers.evidence import Evidence
 
@@ -25,6 +26,8 @@ class Finding:
     """It is recorded, and not acted on."""
     is_repeat: bool = False
     """It is recorded, and nobody is told of it again."""
+    stuck: Stuck = NOT_STUCK
+    """What a remedy withholds."""
 
     @property
     def reason(self) -> str:
@@ -44,6 +47,7 @@ class Refusal(NamedTuple):
     choice: int
     results: Sequence[str]
     """One for each call of that choice."""
+    is_advice: bool = False
 
 
 @dataclass(frozen=True, slots=True)

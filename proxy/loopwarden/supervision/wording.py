@@ -4,7 +4,7 @@ from pydantic import Field, field_validator
 
 from loopwarden.supervision.verdict import Finding
 from loopwarden.trajectory.messages import signed
-from loopwarden.watchers.base import Section
+from loopwarden.watchers.base import Action, Section
 from loopwarden.watchers.evidence import Evidence
 from loopwarden.watchers.patterns import check_placeholders, fill
 
@@ -26,6 +26,11 @@ class Wording(Section, frozen=True):
         default="{evidence} {advice} This is the second warning, and the run will be stopped if "
         "nothing changes. Do something different now, or report honestly what blocks you.",
         description="The second nudge.",
+    )
+    withhold: str = Field(
+        default="{evidence} That call is not available for your next step. Take a different step, "
+        "or stop and report honestly what blocks you.",
+        description="What the model is told while a call is withheld.",
     )
     halt: str = Field(
         default="This run was stopped before its task was finished. {evidence} " + _TO_RESUME,
@@ -66,5 +71,7 @@ def render(template: str, evidence: Evidence, *, quote: bool) -> str:
 
 
 def nudge_for(finding: Finding, wording: Wording, *, quote: bool) -> str:
+    if finding.action is Action.WITHHOLD:
+        return render(wording.withhold, finding.evidence, quote=quote)
     template = wording.firm_nudge if finding.firm else wording.nudge
     return signed(finding.evidence.message() or render(template, finding.evidence, quote=quote))

@@ -116,6 +116,7 @@ def _read_call(
         exempt=tuning.is_exempt(call),
         polling=tuning.is_polling(call),
         subject=excerpt(arguments.command or arguments.canonical.strip("{}"), LONGEST_SUBJECT, key),
+        runs_a_command=bool(arguments.command),
     )
 
 

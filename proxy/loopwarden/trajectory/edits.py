@@ -49,6 +49,8 @@ class Veto(Struct, frozen=True, tag="veto"):
     """The same opening in another dialect is the same run, but cannot take this JSON."""
     container: str = ""
     """Where the provider runs the reply's code. The request that answers the reply must name it."""
+    is_advice: bool = False
+    """Its calls were only withheld, and no rule forbids them."""
 
 
 class Rewrite(Struct, frozen=True, tag="rewrite"):
@@ -80,6 +82,8 @@ class Form(StrEnum):
     RESULT = "result"
     USER = "user"
     DEVELOPER = "developer"
+    REMOVED = "removed"
+    """A withheld tool is left out of the request's tools, and not only out of its choice."""
     UNHEARD = "unheard"
     """The model is not told of a vetoed reply. What the client was shown of it still comes off."""
     WITHDRAWN = "withdrawn"

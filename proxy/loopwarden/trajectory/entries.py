@@ -86,6 +86,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     """This and `exempt` say that a policy's rule on arguments has matched."""
     subject: str = ""
     """The start of its arguments, to say what a wait was for."""
+    runs_a_command: bool = False
 
 
 class Speech(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -17,6 +17,8 @@ class Action(StrEnum):
     FORWARD = "forward"
     NOTIFY = "notify"
     NUDGE = "nudge"
+    WITHHOLD = "withhold"
+    HAND_OFF = "hand_off"
     VETO = "veto"
     ASK = "ask"
     HALT = "halt"
@@ -25,6 +27,8 @@ class Action(StrEnum):
     def strength(self) -> int:
         return _STRENGTH[self]
 
+
+REMEDIES = (Action.WITHHOLD, Action.HAND_OFF)
 
 _STRENGTH = {action: strength for strength, action in enumerate(Action)}
 

@@ -18,7 +18,8 @@ class ErrorStreakSettings(WatcherSettings, frozen=True):
         default=4,
         ge=2,
         description="Rounds with one error, and no progress between, that make a finding. "
-        "With progress between, one more draws a single nudge.",
+        "With progress between, one more draws a nudge, and further ones the remedies, but "
+        "never a halt.",
     )
     plain: bool = Field(
         default=False, description="Count every identical error in the turn, whatever came between."
@@ -36,7 +37,7 @@ class SameError(Evidence):
 
 @dataclass(frozen=True, slots=True)
 class Recurring(SameError):
-    is_doubtful = True
+    is_doubtful = is_setback = True
 
     def observation(self) -> str:
         return f"{named(self.tool)} has met the same error {self.times} times, between other steps"

@@ -34,6 +34,8 @@ class Evidence(ABC):
     """It is a nudge, whatever its watcher's action."""
     is_doubtful: ClassVar[bool] = False
     """The run may be doing well. It draws the first nudge, and never escalates."""
+    is_setback: ClassVar[bool] = False
+    """It is doubtful, but the run limps. Enough of them lead to remedies, and never to a halt."""
     is_untrusted: ClassVar[bool] = False
     """Its words may come from a tool, by way of a model. They never get a developer's authority."""
 

@@ -24,6 +24,7 @@ class Qwen(Profile):
 
     def check(self, dialect, body):
         super().check(dialect, body)
+        _check_choice(body)
         roles = [one["role"] for one in as_chat(dialect, body)]
         require("system" not in roles[1:], "System message must be at the beginning.")
 
@@ -39,6 +40,7 @@ class Mistral(Profile):
     def check(self, dialect, body):
         if "max_completion_tokens" in body:
             raise Refused("max_completion_tokens: Extra inputs are not permitted", 422)
+        _check_choice(body)
         messages = [_with_plain_thinking(one) for one in as_chat(dialect, body)]
         try:
             request = ChatCompletionRequest.from_openai(messages, model=body["model"])
@@ -63,6 +65,10 @@ class Mistral(Profile):
         message = reply["choices"][0]["message"]
         message["content"] = text_of(message["content"][1:])
         return chat.stream(body, reply, [{"content": [_thinking(one)]} for one in halves(THOUGHT)])
+
+
+def _check_choice(body):
+    require("allowed_tools" not in json.dumps(body.get("tool_choice")), "Invalid tool_choice")
 
 
 def _thinking(text):

@@ -4,7 +4,7 @@ import json
 
 from tests.support import chat, speakers
 from tests.support.profiles.base import Profile
-from tests.support.rules import halves, require, signature, text_of
+from tests.support.rules import halves, require, signature, text_of, tools_of
 from tests.support.scripts import Call
 
 
@@ -91,11 +91,11 @@ class OpenRouter(Profile):
         super().check(dialect, body)
         for at, reply in replies_in(body):
             if reply.get("tool_calls") or reply.get("reasoning_details"):
-                is_intact = reply.get("reasoning_details") == [_detail(body["messages"][:at])]
+                is_intact = reply.get("reasoning_details") == [_detail(body, at)]
                 require(is_intact, "Invalid `signature` in `thinking` block")
 
     def dress(self, body, reply):
-        reply["choices"][0]["message"]["reasoning_details"] = [_detail(body["messages"])]
+        reply["choices"][0]["message"]["reasoning_details"] = [_detail(body, len(body["messages"]))]
         reply["usage"] = reply["usage"] | {"is_byok": False}
 
     def stream(self, wire, body, reply):
@@ -106,7 +106,8 @@ class OpenRouter(Profile):
         return chat.stream(body, reply, [{"reasoning_details": [kind | one]} for one in pieces])
 
 
-def _detail(before):
-    signed = signature([(one["role"], text_of(one.get("content"))) for one in before])
+def _detail(body, at):
+    before = [(one["role"], text_of(one.get("content"))) for one in body["messages"][:at]]
+    signed = signature([tools_of(body), before])
     kind = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
     return {**kind, "text": f"After {len(before)} messages.", "signature": signed}

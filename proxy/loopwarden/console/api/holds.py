@@ -26,7 +26,7 @@ _FOR_TOOLS = {"approve": Outcome.CONTINUE, "refuse": Outcome.NUDGE}
 
 
 class DecisionBody(Section, frozen=True):
-    decision: Literal["continue", "nudge", "stop", "approve", "refuse"]
+    decision: Literal["continue", "nudge", "withhold", "hand_off", "stop", "approve", "refuse"]
     message: str | None = Field(default=None, max_length=LONGEST_MESSAGE)
     step: bool = False
 

@@ -163,6 +163,12 @@ class Chat(Dialect):
             }
         return without_fields(body, "tool_choice") if choice and is_hidden(choice) else body
 
+    def allowing(self, tools: list[Json]) -> Json | None:
+        kinds = ["custom" if "custom" in tool else "function" for tool in tools]
+        names = map(self.tool_name, tools)
+        listed = [{"type": k, k: {"name": name}} for k, name in zip(kinds, names, strict=True)]
+        return {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": listed}}
+
     def scrub(self, items: Items) -> Items:
         kept = []
         for item in items:

@@ -63,6 +63,7 @@ class Messages(Dialect):
     splicer = stream.MessagesSplicer
     assemble = staticmethod(stream.assemble)
     keeps_history = True
+    keeps_tools = True
     no_calls = {"type": "none"}  # noqa: RUF012
 
     def serves(self, route: str) -> bool:

@@ -40,6 +40,7 @@ class Responses(Dialect):
     placement = Placement.DEVELOPER
     stream_endings = tuple(name.encode() for name in stream.ENDINGS)
     keeps_history = True
+    takes_allowed_tools = True
     limit_fields = ("max_output_tokens",)
     call_marker = b'"call_id"'
     splicer = stream.ResponsesSplicer
@@ -207,6 +208,13 @@ class Responses(Dialect):
         if has_nothing_to_choose or (choice and is_hidden(choice)):
             return without_fields(left, "tool_choice")
         return left
+
+    def allowing(self, tools: list[Json]) -> Json | None:
+        if any("tools" in tool or tool.get("defer_loading") for tool in tools):
+            return None  # A choice cannot name what is in a namespace, or not yet loaded.
+        fields = ("type", "name", "server_label")
+        listed = [{name: tool[name] for name in fields if name in tool} for tool in tools]
+        return {"type": "allowed_tools", "mode": "auto", "tools": listed}
 
     def tool_name(self, tool: Json) -> str:
         return as_text(tool.get("name") or tool.get("type"))

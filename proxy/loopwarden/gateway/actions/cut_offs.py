@@ -18,11 +18,15 @@ from loopwarden.trajectory.edits import Veto
 
 
 async def ask_until_whole(
-    model: Model, request: Request, situation: Situation, writer: Writer, body: bytes
+    model: Model,
+    request: Request,
+    situation: Situation,
+    writer: Writer,
+    body: bytes,
+    hold_back: HoldBack,
 ) -> Proposal:
     """The first reply with no call cut off, or else the last that the upstream would give."""
     dialect, policy, journal = request.dialect, situation.policy, model.record.journal
-    hold_back = HoldBack.CALLS if request.enforced and policy.reads_calls else HoldBack.ENDING
     proposal = await model.ask(request, policy, writer, body, hold_back)
     # A conversation has taken in the input and the broken call, and cannot give them back.
     if not policy.repairing.cut_off_cap or request.adds_to_conversation:

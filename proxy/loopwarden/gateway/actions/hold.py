@@ -148,7 +148,7 @@ def previewed(request: Request, situation: Situation, decided: Decided) -> Propo
     """The reply that a person has seen in a preview, and let through."""
     records = request.opened.records
     seen = steering.preview_slot(records, decided.hold).read(records)
-    is_let_through = decided.decision.outcome is not Outcome.STOP and not decided.decision.nudges
+    is_let_through = decided.decision.outcome is Outcome.CONTINUE and not decided.decision.nudges
     nudged = steering.carried_out(records, Order.NUDGE)
     is_stale = any(command.number > decided.hold.after for command, _ in nudged)
     if seen and is_let_through and not is_stale and not calls.vetoes_so_far(situation):

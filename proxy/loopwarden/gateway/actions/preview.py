@@ -3,6 +3,7 @@
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.gateway.actions.forward import Model
 from loopwarden.gateway.actions.net import GuardRefused
+from loopwarden.gateway.actions.withhold import put_back_if_signed
 from loopwarden.gateway.outgoing import outgoing
 from loopwarden.gateway.reply.buffered import HoldBack, failure_of
 from loopwarden.gateway.reply.writer import Writer
@@ -34,6 +35,8 @@ async def _preview(model: Model, request: Request, policy: Policy, writer: Write
     if request.adds_to_conversation:
         return Preview(error="A preview would be added to the provider's conversation.")
     proposal = await model.ask(request, policy, writer, outgoing(request), HoldBack.EVERYTHING)
+    if await put_back_if_signed(model.record, request, proposal):
+        return await _preview(model, request, policy, writer)
     if not proposal.ok:
         return Preview(error=failure_of(request, proposal))
     said, key = next(iter(request.dialect.offered(proposal.reply)), None), request.caller.key

@@ -38,6 +38,7 @@ async def veto(
         shown=redacted(pack_items(shown[choice] if choice < len(shown) else [])),
         dialect=dialect.name,
         container=container,
+        is_advice=refusal.is_advice,
     )
     writer.add_hidden_usage(proposal.reply)
     await record.journal.keep(request, slots.veto(edit.anchor, refusal.earlier, dialect.name), edit)

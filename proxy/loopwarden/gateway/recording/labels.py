@@ -10,7 +10,7 @@ from loopwarden.supervision.runs import Group
 from loopwarden.supervision.tool_rules import TOOLS
 from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Metrics, ReviewResult
 from loopwarden.trajectory.edits import Form
-from loopwarden.watchers.base import Action
+from loopwarden.watchers.base import REMEDIES, Action
 from loopwarden.watchers.table import finds_stalls
 
 
@@ -40,8 +40,9 @@ def declare(metrics: Metrics, settings: Settings) -> None:
 
 def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
     modes = [Mode.ENFORCE, Mode.SHADOW] if policy.control_group else [policy.mode]
+    rungs = {Action.NUDGE, Action.HALT, Action(policy.escalation.last_resort)}
     actions = {
-        name: {settings.verdict, Action.NUDGE, Action.HALT, Action(policy.escalation.last_resort)}
+        name: {settings.verdict, *rungs, *(policy.escalation.ladder if finds_stalls(name) else ())}
         for name, settings in policy.watching.items()
     }
     if policy.tools.has_rules:
@@ -53,7 +54,7 @@ def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
         actions[HoldKind.BREAKPOINT] = {Action.ASK, Action.HALT}
     for name, possible in actions.items() if policy.mode is not Mode.OFF else ():
         metrics.interventions.declare([key], [name], possible, modes)
-    commands = (Action.NUDGE, Action.ASK, Action.HALT)
+    commands = (Action.NUDGE, *REMEDIES, Action.ASK, Action.HALT)
     metrics.interventions.declare([key], [PERSON], commands, [Mode.ENFORCE])
     for family in (metrics.recoveries, metrics.stuck_runs):
         family.declare([key], filter(finds_stalls, policy.watching), modes)
