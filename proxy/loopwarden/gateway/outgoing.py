@@ -26,10 +26,12 @@ def outgoing(request: Request, changes: Try | None = None) -> bytes:
     is_edited = edits or request.follow_up or (link and (link.withheld or link.parent))
     has_our_words = _may_hold_our_ids(request) or _has_odd_halt(request)
     changes_tools = _hides_tools(request) or request.remedy(Action.WITHHOLD)
-    if not (is_edited or forms or changes_tools or has_our_words):
+    if not (is_edited or forms or changes_tools or has_our_words or request.is_handed):
         return request.raw
     body = _edited(request, edits, forms)
     body = narrowing.narrowed(request, body, forms)
+    if request.is_handed:
+        body = {**body, "model": request.model}
     return dump(body) if is_edited or body != parse_exactly(request.raw) else request.raw
 
 

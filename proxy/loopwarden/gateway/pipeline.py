@@ -14,7 +14,7 @@ from aiohttp import web
 from loopwarden.dialects.bodies import Unreadable
 from loopwarden.dialects.errors import ProxyError, Unchecked, UpstreamUnreachable
 from loopwarden.dialects.routes import Endpoint
-from loopwarden.gateway.actions import repair, withhold
+from loopwarden.gateway.actions import hand_off, repair, withhold
 from loopwarden.gateway.actions.forward import Model
 from loopwarden.gateway.actions.halt import halt
 from loopwarden.gateway.actions.hold import Holds, awaiting_approval, previewed
@@ -155,6 +155,7 @@ class Pipeline:
         advised: withhold.Advised | None = None
         while verdict.action is not Action.HALT:
             proposal = proposal or awaiting_approval(request, situation)
+            proposal = proposal or await hand_off.ask(self._model, request, situation, writer)
             if proposal is None:
                 try:
                     proposal = await withhold.ask(self._model, request, situation, writer, body)
@@ -218,6 +219,7 @@ def _needs_care(request: Request, situation: Situation, verdict: Verdict) -> boo
         or verdict.action is Action.HALT
         or situation.policy.reads_calls
         or request.remedy(Action.WITHHOLD)
+        or request.hand_off
         or request.dialect.kept_as(request.body, "any")
         or request.dialect.answers_elsewhere(request.body)
         or (situation.records and steering.holds_at(situation.records, request.at))

@@ -9,7 +9,7 @@ from loopwarden.dialects.bodies import Json, model_of
 from loopwarden.dialects.metering import text_size
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.cache import OpenRun
-from loopwarden.supervision import remedies
+from loopwarden.supervision import remedies, slots, steering
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.records import Link, Remedy
 from loopwarden.supervision.runs import Position
@@ -41,6 +41,8 @@ class Request:
     """What goes upstream next, once the provider's own history has moved past the request."""
     dropped_size: int = 0
     """The `text_size` of a body that is no longer held."""
+    is_handed: bool = False
+    """Whether this is the copy for the stronger model, which has that model and its upstream."""
 
     @property
     def model(self) -> str:
@@ -61,6 +63,13 @@ class Request:
     def remedy(self, action: Action) -> Remedy | None:
         records = self.opened.records
         return remedies.at(records, self.anchor, action) if records and self.is_step else None
+
+    @property
+    def hand_off(self) -> Remedy | None:
+        """The hand-off that is to be made for this request, unless it has been given up."""
+        remedy = self.remedy(Action.HAND_OFF)
+        slot = slots.remedy(self.anchor, Action.HAND_OFF) if remedy else None
+        return remedy if slot and slot not in steering.forms(self.opened.records) else None
 
     @property
     def placement(self) -> Placement:

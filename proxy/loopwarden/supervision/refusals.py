@@ -27,6 +27,7 @@ class Kind(StrEnum):
     MEND = "mend"
     HIDING = "hide_denied"
     WITHHOLD = "withhold"
+    HAND_OFF = "hand_off"
     HALT = "halt"
     WRAP_UP = "wrap_up"
 

@@ -107,6 +107,8 @@ class Model:
         `as_it_is` is for a body other than `outgoing(request)`, whose refusal the caller handles.
         """
         dialect, send = request.dialect, partial(self._send, request, policy, writer.has_begun)
+        if request.is_handed:  # If it fails, the run's own model is asked, with its edits intact.
+            as_it_is, send = True, partial(send_once, self.record, request)
         with await (send(body) if as_it_is else self.net.send(request, body, send)) as answer:
             proposal = Proposal.of(answer)
             try:
