@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 UV := uv==0.13.15
 
-.PHONY: run help test test-chains test-identity test-profiles test-remedies test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-lowest test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
+.PHONY: run help test test-chains test-identity test-profiles test-remedies test-tracing test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-lowest test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
 ## Starts the proxy. Options go in ARGS, as in `make run ARGS=--shadow`
 run: $(READY)
@@ -33,6 +33,10 @@ test-profiles: $(READY)
 ## Withholds calls and hands runs off, in each dialect
 test-remedies: $(READY)
 	$(BIN)/pytest --numprocesses logical --maxprocesses 4 -m "remedies and not chains" $(ARGS)
+
+## Checks spans at a loopback OTLP receiver
+test-tracing: $(READY)
+	$(BIN)/pytest -m "tracing and not commands" $(ARGS)
 
 ## Tests that start whole processes (needs redis-server)
 test-commands: $(READY)
@@ -115,7 +119,7 @@ test-install: $(READY)
 test-lowest: $(READY)
 	$(PYTHON) -m venv --clear build/lowest
 	build/lowest/bin/python -m pip install --quiet --disable-pip-version-check $(UV)
-	build/lowest/bin/uv pip install --quiet --python build/lowest/bin/python --resolution lowest-direct -e '.[redis]'
+	build/lowest/bin/uv pip install --quiet --python build/lowest/bin/python --resolution lowest-direct -e '.[redis,otel]'
 	$(BIN)/pytest -m lowest $(ARGS)
 
 ## Holds the code to the release's ledger and interface (needs git's history, redis-server)

@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY proxy proxy
-RUN python3 -m venv /opt/loopwarden && /opt/loopwarden/bin/pip install --no-cache-dir -c constraints.txt '.[redis]'
+RUN python3 -m venv /opt/loopwarden && /opt/loopwarden/bin/pip install --no-cache-dir -c constraints.txt '.[redis,otel]'
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/loopwarden loopwarden

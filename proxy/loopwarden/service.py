@@ -26,6 +26,7 @@ from loopwarden.console.api.schema import Status
 from loopwarden.console.tokens import new_token
 from loopwarden.gateway.recording.prices import load_price_list
 from loopwarden.gateway.server import Gateway
+from loopwarden.gateway.tracing.switch import start_tracing
 from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.sqlite.store import SqliteStore
@@ -62,17 +63,21 @@ class Options:
     drain_s: float = DRAIN_S
     clock: Callable[[], float] = time.time
     """Times the gaps between replies and requests."""
+    max_usd: float | None = None
+    may_trace: bool = False
+    """Whether the `OTEL_*` variables are heeded."""
 
 
 class Service:
     def __init__(self, options: Options) -> None:
         settings = load_to_serve(options.config, options.overrides)
         self.metrics = Metrics()
-        lapses = Lapses(self.metrics)
+        self.lapses = lapses = Lapses(self.metrics)
         for fault in INSTALLED.faults:
             lapses.report(Lapse.PLUGIN, fault)
         self.ledger = Ledger(_store(options.store), self.metrics, lapses)
         self.ledger.settings = settings
+        self.ledger.balances.max_usd = options.max_usd
         self.gateway = Gateway(
             settings, self.ledger, self.metrics, lapses, options.overrides.providers, options.clock
         )
@@ -142,9 +147,12 @@ async def running(options: Options) -> AsyncIterator[Service]:
         console.add_routes(status.routes(lambda: Status(str(service.url), service.config_error)))
         service.admin_url = await listen(stack, console, options.admin_host, options.admin_port)
         service.webhooks.console_url = str(service.admin_url)
-        service.url = await listen(
-            stack, service.gateway.handle, options.host, options.port, options.drain_s
-        )
+        handle: Handler = service.gateway.handle
+        if options.may_trace and (tracing := start_tracing(service.lapses)):
+            stack.push_async_callback(tracing.exporter.close)
+            service.gateway.journal.observers.append(tracing)
+            handle = tracing.around(handle)
+        service.url = await listen(stack, handle, options.host, options.port, options.drain_s)
         stack.callback(service.gateway.release_holds)
         _keep_running(stack, asyncio.to_thread(load_price_list))
         service.ready = True

@@ -14,6 +14,7 @@ from yarl import URL
 from tests.cli.commands import run, serving
 from tests.support import chat
 from tests.support.agent import Agent
+from tests.support.collector import collecting
 from tests.support.proxy import ADMIN_TOKEN, Proxy, eventually, http_session, listed
 from tests.support.redis import redis_server
 from tests.support.scripts import PREFIX, stuck
@@ -42,7 +43,8 @@ keys:
 def test_each_dependency_is_at_its_floor():
     """A floor that has to be exceeded, to suit another dependency, is false."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    declared = [*project["dependencies"], *project["optional-dependencies"]["redis"]]
+    extras = project["optional-dependencies"]
+    declared = [*project["dependencies"], *extras["redis"], *extras["otel"]]
     path = [str(folder) for folder in LOWEST.glob("lib/*/site-packages")]
     for one in map(Requirement, declared):
         if one.marker is None or one.marker.evaluate():
@@ -78,7 +80,8 @@ def store(request, tmp_path):
 async def test_serve_halts_loops_and_reports_them(tmp_path, upstream, store):
     upstream.script = stuck
     where = {"home": tmp_path, "program": PROGRAM, "LOOPWARDEN_ADMIN_TOKEN": ADMIN_TOKEN}
-    async with serving_model() as judge, http_session() as http:
+    async with serving_model() as judge, collecting() as collector, http_session() as http:
+        where |= {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "10"}
         (tmp_path / "c.yaml").write_text(CONFIG.replace("$JUDGE", judge.url))
         with serving("--config", "c.yaml", "--store", store, upstream=upstream.url, **where) as up:
             proxy = Proxy(tmp_path, upstream.url, http)
@@ -96,4 +99,5 @@ async def test_serve_halts_loops_and_reports_them(tmp_path, upstream, store):
             assert await proxy.metric("failed_open_total", part="store") == 0
             assert await proxy.metric("failed_open_total", part="internal") == 0
             assert (await proxy.admin("/")).status == 200
+            await collector.spans(await proxy.metric("requests_total"))
     assert "Traceback" not in (tmp_path / "log").read_text()

@@ -7,40 +7,86 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from loopwarden.config.loading import Overrides
+from msgspec import json
+
+from loopwarden.cli.summary import Tally, lines_of, summarise
+from loopwarden.config.settings import DEFAULT, Settings
 from loopwarden.dialects.routes import PROVIDERS
 from loopwarden.gateway.recording.journal import Notice
 from loopwarden.service import Options, running
-from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.text import excerpt, printable
 from loopwarden.watchers.base import Action
 from loopwarden.webhooks.payloads import EVENTS, HEADLINES, link_to
 
+HALTED = 3
 CANNOT_START = 127
+DAY_IS_FORGOTTEN = (
+    "Warning: a `day` budget counts this command alone, since its ledger is deleted at the end. "
+    "Keep the ledger with --store."
+)
 FORWARDED_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 SENT_BY_TERMINAL = ("SIGINT", "SIGQUIT")
 
 
-async def supervise(command: Sequence[str], config: Path | None, overrides: Overrides) -> int:
-    """Run the command behind a proxy, and return its exit status as a shell would give it."""
+async def supervise(
+    command: Sequence[str], options: Options, fail_on_halt: bool, summary_file: Path | None
+) -> int:
+    """Run the command behind a proxy, and return the status to exit with."""
+    # An earlier job's summary must not pass for this one's, nor a bad path cost a whole job.
+    if summary_file and not _write(summary_file, b""):
+        return 1
+    tally = Tally()
     with TemporaryDirectory(prefix="loopwarden-") as folder:
-        options = Options(config, overrides, port=0, admin_port=0, store=f"{folder}/ledger.db")
-        async with running(options) as service:
+        store = options.store or f"{folder}/ledger.db"
+        async with running(replace(options, store=store)) as service:
+            service.gateway.journal.observers.append(tally)
             service.gateway.journal.listeners.append(
                 lambda notice: _announce(notice, str(service.admin_url))
             )
             _say(f"Console: {service.sign_in_url}")
-            try:
-                status = await _wait_for(command, _environment(os.environ, str(service.url)))
-            except OSError as error:
-                _say(f"Cannot start `{command[0]}`: {error.strerror}.")
-                return CANNOT_START
-    for line in _summary(service.metrics):
-        _say(line)
+            if not options.store and _has_day_budget(service.gateway.directory.settings):
+                _say(DAY_IS_FORGOTTEN)
+            status = await _status_of(command, str(service.url))
+
+    command_status = CANNOT_START if status is None else status
+    exit_status = command_status or (HALTED if fail_on_halt and tally.halted else 0)
+    summary = summarise(service, tally, command_status, exit_status)
+    if status is not None:
+        for line in lines_of(summary, service.metrics):
+            _say(line)
+    if summary_file and not _write(summary_file, json.format(json.encode(summary)) + b"\n"):
+        return exit_status or 1
+    return exit_status
+
+
+async def _status_of(command: Sequence[str], url: str) -> int | None:
+    """The command's exit status as a shell would give it, or None if it cannot start."""
+    try:
+        status = await _wait_for(command, _environment(os.environ, url))
+    except OSError as error:
+        _say(f"Cannot start `{command[0]}`: {error.strerror}.")
+        return None
     return status if status >= 0 else 128 - status
+
+
+def _has_day_budget(settings: Settings) -> bool:
+    in_use = {DEFAULT, *(key.policy for key in settings.keys)}
+    meters = (meter for name in in_use for meter in settings.policies[name].metered)
+    return any(meter.startswith("day.") for meter in meters)
+
+
+def _write(path: Path, content: bytes) -> bool:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        _say(f"Cannot write the summary to {path}: {error.strerror}.")
+        return False
+    return True
 
 
 def _environment(ours: Mapping[str, str], url: str) -> dict[str, str]:
@@ -93,30 +139,6 @@ def _announce(notice: Notice, console: str) -> None:
     if notice.action in EVENTS:
         link = "" if notice.action is Action.HALT else link_to(notice, console)
         _say(f"{HEADLINES[EVENTS[notice.action]]}. {excerpt(notice.reason, 400)} {link}")
-
-
-def _summary(metrics: Metrics) -> list[str]:
-    total = metrics.total
-    if not total("requests") + total("refusals"):
-        variables = " or ".join(provider.url_variables[0] for provider in PROVIDERS)
-        return [f"No request came. Does the command read {variables}?"]
-
-    def interventions(mode: str) -> str:
-        counts = {one: total("interventions", action=one, mode=mode) for one in Action}
-        return ", ".join(f"{count} {action}" for action, count in counts.items() if count)
-
-    lines = [
-        f"Requests: {total('requests'):,}. "
-        f"Tokens: {total('tokens', kind='input'):,} in, {total('tokens', kind='output'):,} out. "
-        f"Interventions: {interventions('enforce') or 'none'}."
-    ]
-    notes = {
-        "In shadow mode, recorded only": interventions("shadow"),
-        "Recovered after a nudge": total("recoveries", mode="enforce"),
-        "Requests refused": total("refusals"),
-        "Upstream errors": total("upstream_errors"),
-    }
-    return lines + [f"{label}: {value}." for label, value in notes.items() if value]
 
 
 def _say(line: str) -> None:

@@ -78,7 +78,9 @@ def serve(
     logs.configure(log_format)
     _allow_open_files()
     token = os.environ.get("LOOPWARDEN_ADMIN_TOKEN", "").strip() or None
-    options = Options(config, overrides, host, port, admin_host, admin_port, store, token, drain)
+    options = Options(
+        config, overrides, host, port, admin_host, admin_port, store, token, drain, may_trace=True
+    )
     with failing_on(ConfigError, UnknownFormat, CannotStart):
         run_async(_serve(options))
 

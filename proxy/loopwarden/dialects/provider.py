@@ -23,6 +23,11 @@ class Provider(NamedTuple):
     sdk_version: str = ""
     """What its SDKs add to a base URL. Empty if they expect the version to be there already."""
 
+    @property
+    def name(self) -> str:
+        """The name in its address, such as `openai`."""
+        return self.base_url.split(".")[1]
+
     def url_for_sdk(self, proxy_url: str) -> str:
         return f"{proxy_url}/v1".removesuffix(self.sdk_version)
 

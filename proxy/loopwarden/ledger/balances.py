@@ -27,6 +27,10 @@ class _Day:
 class Balances:
     def __init__(self, store: Store, backlog: Backlog, attempt: Bounded) -> None:
         """`attempt` bounds the wait for the store, and counts a fault."""
+        self.total = NOTHING
+        """What has been spent through this process."""
+        self.max_usd: float | None = None
+        """The limit on that, if there is one."""
         self._store = store
         self._backlog = backlog
         self._attempt = attempt
@@ -34,6 +38,7 @@ class Balances:
 
     def add(self, opened: OpenRun, spend: Spend) -> None:
         """Adds to the accounts of the run and of its key's day."""
+        self.total += spend
         opened.spend += spend
         account = day_account(opened.run.payer or opened.run.owner, time.time())
         day = self._day(account)

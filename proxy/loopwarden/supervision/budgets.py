@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from loopwarden.supervision import slots, spending, steering
+from loopwarden.supervision.ceiling import CEILING
 from loopwarden.supervision.records import Grant, Intervention, Told
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.situation import Draft
@@ -24,6 +25,9 @@ def check(draft: Draft, findings: list[Finding]) -> list[Finding]:
     """Returns `findings`, with those of the limits added."""
     situation = draft.situation
     policy, readings, found = situation.policy, situation.readings, list(findings)
+    if readings.ceiling and (barred := readings.ceiling.evidence()):
+        # It replaces every other finding, since another halt might have the model sum up.
+        return _raised(draft, Finding(CEILING, Action.HALT, barred), CEILING)
     if depth := policy.settings_of(SUB_AGENTS, SubAgentSettings):
         evidence = too_deep(depth, situation.run.depth)
         if evidence and not _approvals(draft, SUB_AGENTS):

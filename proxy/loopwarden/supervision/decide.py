@@ -64,8 +64,8 @@ def decide(situation: Situation, event: Decided | Refused | None = None) -> Verd
 
 def _is_plainly_healthy(situation: Situation) -> bool:
     """Most requests are, and this spares them the rest."""
-    policy = situation.policy
-    return not (situation.records or situation.supervisor.finding or policy.needs_more_than_steps)
+    has_limits = situation.policy.needs_more_than_steps or situation.readings.ceiling
+    return not (situation.records or situation.supervisor.finding or has_limits)
 
 
 def _findings(draft: Draft) -> list[Finding]:

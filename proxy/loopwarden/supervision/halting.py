@@ -9,6 +9,7 @@ from loopwarden.dialects.base import Expectation
 from loopwarden.dialects.bodies import Json, as_object
 from loopwarden.supervision import slots
 from loopwarden.supervision.budgets import needs_a_grant, needs_a_price
+from loopwarden.supervision.ceiling import CEILING
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import render
@@ -46,9 +47,12 @@ def plan(situation: Situation, finding: Finding, expects: Expectation) -> Halt:
     template = policy.wording.halt_until_granted if needs_a_grant(finding) else policy.wording.halt
     if needs_a_price(finding):
         template = policy.wording.halt_until_priced
+    elif finding.watcher == CEILING:
+        template = policy.wording.halt_for_good
     text = render(template, finding.evidence, quote=form is not Form.CODE)
     has_work = not since and situation.at > situation.supervisor.turn_began
-    wraps_up = policy.wraps_up(finding.watcher) and not needs_a_price(finding)
+    may_spend = finding.watcher != CEILING and not needs_a_price(finding)
+    wraps_up = policy.wraps_up(finding.watcher) and may_spend
     return Halt(form, text, form is Form.TEXT and has_work and wraps_up)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from loopwarden.supervision import slots, steering
+from loopwarden.supervision.ceiling import CEILING, Ceiling
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import PERSON, Intervention, Record, Stop, Told
 from loopwarden.supervision.runs import Group, Position, Run
@@ -34,6 +35,7 @@ class Readings(NamedTuple):
     context: int = 0
     """An estimate of the request's tokens."""
     window: int | None = None
+    ceiling: Ceiling | None = None
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -87,9 +89,9 @@ class Situation(Struct, frozen=True, kw_only=True):
         return self.policy.mode is Mode.ENFORCE
 
     def marked(self, finding: Finding) -> Finding:
-        """The finding, in shadow if it is only to be recorded. A person's command always binds."""
+        """The finding, in shadow if it is only to be recorded. People and the ceiling bind."""
         is_control = self.run.group is Group.CONTROL and finds_stalls(finding.watcher)
-        shadow = is_control or (not self.enforced and finding.watcher != PERSON)
+        shadow = is_control or (not self.enforced and finding.watcher not in (PERSON, CEILING))
         return replace(finding, shadow=shadow)
 
 

@@ -58,6 +58,11 @@ class Wording(Section, frozen=True):
         return f"{self.halt.replace(_TO_RESUME, '').rstrip()} {_TO_GRANT}"
 
     @property
+    def halt_for_good(self) -> str:
+        """The halt that nobody can lift."""
+        return self.halt.replace(_TO_RESUME, "").rstrip()
+
+    @property
     def halt_until_priced(self) -> str:
         """The halt for a model whose cost a budget could not count."""
         return f"{self.halt.replace(_TO_RESUME, '').rstrip()} {_TO_PRICE}"

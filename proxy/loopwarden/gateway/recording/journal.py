@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from loopwarden.dialects.bodies import Json, as_text
 from loopwarden.gateway.outgoing import edits_of, lost_edits
+from loopwarden.gateway.recording.observer import Observer
 from loopwarden.gateway.recording.stuck_runs import StuckRuns
 from loopwarden.gateway.request import Request
 from loopwarden.ledger.ledger import Ledger
@@ -56,8 +57,9 @@ class Notice:
 
 
 class Journal:
-    def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
+    def __init__(self, ledger: Ledger, metrics: Metrics, observers: list[Observer]) -> None:
         self._ledger = ledger
+        self.observers = observers
         self._metrics = metrics
         self.stuck_runs = StuckRuns(ledger, metrics)
         self.accepted_keys: LRUCache[str, bool] = LRUCache(ACCEPTED_KEYS)
@@ -81,6 +83,8 @@ class Journal:
 
     async def commit(self, request: Request, verdict: Verdict) -> None:
         """Writes a verdict's records behind. A stop or an edit is stored at once, if possible."""
+        for observer in self.observers:
+            observer.decided(request, verdict)
         if verdict.state:
             self.set_state(request, verdict.state)
         if verdict.writes:
@@ -178,6 +182,7 @@ class Journal:
 
         `earlier_text` is what the client was shown of the replies that were vetoed before it.
         """
+        self.show_reply(request, reply)
         run = request.opened.run
         if run.length != request.at or not request.is_step or (run.answered and reply is None):
             return
@@ -194,6 +199,10 @@ class Journal:
             given_items=tuple(map(fingerprint, ids)),
         )
 
+    def show_reply(self, request: Request, reply: Json | None) -> None:
+        for observer in self.observers:
+            observer.replied(request, reply)
+
     def answered(self, request: Request, situation: Situation) -> None:
         """Ends the turn at a reply with no call, unless the model acts through text."""
         history = request.history
@@ -208,6 +217,8 @@ class Journal:
         self._metrics.requests[request.caller.name, request.dialect.name, action].inc()
         if request.is_step and request.opened.run.length == request.at:
             self._ledger.update(request.opened, replied=now)
+        for observer in self.observers:
+            observer.ended(request, action)
 
     async def flush_for_replicas(self, request: Request) -> None:
         await self._ledger.flush_for_replicas(request.opened)

@@ -8,6 +8,7 @@ from loopwarden.gateway.recording.background import Background
 from loopwarden.gateway.recording.endings import Endings
 from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.recording.links import Links
+from loopwarden.gateway.recording.observer import Observer
 from loopwarden.gateway.recording.proofs import Proofs
 from loopwarden.gateway.recording.spend import Accountant
 from loopwarden.gateway.recording.summaries import Summaries, may_be_summary, may_summarise
@@ -22,8 +23,9 @@ from loopwarden.telemetry.metrics import Metrics
 
 class Recorder:
     def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
-        self.journal = Journal(ledger, metrics)
-        self.spend = Accountant(ledger, metrics)
+        self.observers: list[Observer] = []
+        self.journal = Journal(ledger, metrics, self.observers)
+        self.spend = Accountant(ledger, metrics, self.observers)
         self.background = Background(ledger, self.spend)
         self.summaries = Summaries(ledger)
         self.proofs = Proofs(ledger)
@@ -35,18 +37,22 @@ class Recorder:
         opened, dialect = request.opened, request.dialect
         is_in_doubt = opened.run.is_at_opening or opened.has_twins or bool(opened.records)
         is_in_doubt &= request.is_step and not opened.run.name
+        is_wanted = is_in_doubt or any(one.reads_replies for one in self.observers)
         summarises = request.compacts or may_summarise(request)
-        if not (is_in_doubt or summarises):
+        if not (is_wanted or summarises):
             return None
         sent, request = request.raw if summarises else b"", request.without_body()
 
         async def read(raw: bytes) -> None:
             is_summary = summarises and may_be_summary(request, raw)
-            if not (is_in_doubt or is_summary):
+            if not (is_wanted or is_summary):
                 return
             with suppress(Unreadable):
                 reply = compaction.reply_in(dialect, raw)
-                self.journal.gave(request, reply)
+                if is_in_doubt or is_summary:
+                    self.journal.gave(request, reply)
+                else:  # Being observed must not change how a run is recognised.
+                    self.journal.show_reply(request, reply)
                 if is_summary:
                     await self.summaries.note(request, reply, sent)
             if request.streamed:  # A whole reply is flushed once, with its spend.

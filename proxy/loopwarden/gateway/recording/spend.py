@@ -1,18 +1,20 @@
 """Adds up what each run and each key has spent."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from loopwarden.dialects.bodies import Json
 from loopwarden.dialects.metering import stated_cost
+from loopwarden.gateway.recording.observer import Observer
 from loopwarden.gateway.recording.prices import Prices
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import day_account
+from loopwarden.supervision.ceiling import Ceiling
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.runs import previous_length
 from loopwarden.supervision.situation import Readings
@@ -24,10 +26,11 @@ _NOT_READ = Readings()
 
 
 class Accountant:
-    def __init__(self, ledger: Ledger, metrics: Metrics) -> None:
+    def __init__(self, ledger: Ledger, metrics: Metrics, observers: Sequence[Observer]) -> None:
         self.prices = Prices({})
         self._ledger = ledger
         self._metrics = metrics
+        self._observers = observers
 
     async def readings(self, request: Request, policy: Policy) -> Readings:
         """Counts the calls that a request is the first to show, and reads what limits need."""
@@ -37,7 +40,7 @@ class Accountant:
         start = max(len(entries) - request.position.gained, previous_length(entries))
         if calls := sum(len(entry.attempts) for entry in entries[start:] if not entry.ours):
             self._ledger.balances.add(opened, Spend(tool_calls=calls))
-        if not policy.needs_more_than_steps:
+        if not (policy.needs_more_than_steps or self._ledger.balances.max_usd):
             return _NOT_READ
         account = day_account(opened.run.payer or opened.run.owner, time.time())
         day, context = NOTHING, 0
@@ -57,7 +60,15 @@ class Accountant:
             is_priced=tariff is not None or will_be_stated,
             context=context,
             window=tariff.window if tariff else None,
+            ceiling=self._ceiling(upstream.states_cost, has_tariff=tariff is not None),
         )
+
+    def _ceiling(self, states_cost: bool, has_tariff: bool) -> Ceiling | None:
+        max_usd, total = self._ledger.balances.max_usd, self._ledger.balances.total
+        if max_usd is None:
+            return None
+        is_priced = has_tariff or (states_cost and not total.unpriced)
+        return Ceiling(max_usd, total.usd + total.review_usd, is_priced)
 
     def cost(self, model: str, usage: Usage) -> float | None:
         return self.prices.cost(model, usage)
@@ -129,6 +140,8 @@ class Accountant:
             estimated=int(estimated > 0),
         )
         self._add(request.opened, spend, request.caller.name)
+        for observer in self._observers:
+            observer.charged(request, usage, spend)
         return spend
 
     def _add(self, opened: OpenRun, spend: Spend, key: str) -> None:

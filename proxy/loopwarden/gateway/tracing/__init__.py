@@ -1,0 +1,1 @@
+"""OpenTelemetry spans. Only `switch.py` is imported unless tracing is on."""
