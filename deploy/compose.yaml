@@ -21,6 +21,7 @@ services:
       LOOPWARDEN_ADMIN_TOKEN: ${LOOPWARDEN_ADMIN_TOKEN:?set it in deploy/.env}
       LOOPWARDEN_DRAIN: "120"
     stop_grace_period: 135s
+    mem_limit: 1g  # Twice the `memory_mb` setting.
     # The folder and not the file, or an editor's save would not be seen.
     volumes: ["./config:/etc/loopwarden:ro"]
     ports: ["127.0.0.1:4100:4100", "127.0.0.1:4101:4101"]

@@ -61,7 +61,8 @@ spec:
             preStop:
               exec: {command: [sleep, "5"]}
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
+            # The `memory_mb` setting, and twice that for the moment when a huge body is read.
+            requests: {cpu: 250m, memory: 512Mi}
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

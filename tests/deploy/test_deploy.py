@@ -103,3 +103,13 @@ def test_the_dockerfiles_commands_install_and_start_the_proxy(tmp_path, upstream
         finally:
             proxy.terminate()
     assert proxy.returncode == 0
+
+
+def test_each_limit_on_memory_is_twice_the_setting():
+    for folder in ("config", "kubernetes"):
+        assert load(DEPLOY / folder / "loopwarden.yaml").memory_mb == 512
+    pod = YAML().load(DEPLOY / "kubernetes/deployment.yaml")["spec"]["template"]["spec"]
+    resources = pod["containers"][0]["resources"]
+    assert (resources["requests"]["memory"], resources["limits"]["memory"]) == ("512Mi", "1Gi")
+    assert YAML().load(DEPLOY / "compose.yaml")["services"]["loopwarden"]["mem_limit"] == "1g"
+    assert "\nMemoryMax=1G\n" in (DEPLOY / "systemd/loopwarden.service").read_text()

@@ -31,13 +31,13 @@ async def test_a_body_of_several_megabytes_passes(proxy, upstream):
 
 
 @pytest.mark.parametrize("encoding", ["identity", "gzip"])
-async def test_a_body_past_the_limit_is_refused_clearly(proxy, upstream, monkeypatch, encoding):
-    monkeypatch.setattr(intake, "LARGEST_BODY", 1 << 20)
-    await proxy.restart()
-    raw = encoded([chat.user("word " * 300_000)])
+async def test_a_body_past_the_limit_is_refused_clearly(proxy, upstream, encoding):
+    await proxy.restart("memory_mb: 160")
+    raw = encoded([chat.user("word " * (3 << 20))])
     data = io.BytesIO(gzip.compress(raw) if encoding == "gzip" else raw)
     reply = await proxy.request(data=data, headers={"Content-Encoding": encoding})
     assert (reply.status, reply.body["error"]["code"]) == (413, "request_too_large")
+    assert "larger than 15 MiB" in reply.body["error"]["message"]
     assert not upstream.received
 
 

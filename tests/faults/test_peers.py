@@ -9,6 +9,8 @@ import pytest
 from aiohttp import web
 
 from loopwarden import service
+from loopwarden.config.memory import Shares
+from loopwarden.config.settings import Settings
 from loopwarden.gateway.inbound import body as intake
 from tests.support import chat, histories
 from tests.support.operator import policy
@@ -56,8 +58,9 @@ async def test_an_upload_that_never_ends_is_timed_out(proxy, upstream, monkeypat
     assert len(upstream.received) == 1
 
 
-async def test_bytes_in_flight_are_limited_and_given_back(proxy, monkeypatch):
-    monkeypatch.setattr(intake, "MOST_BYTES_IN_FLIGHT", 100_000)
+async def test_bytes_in_flight_are_limited_and_given_back(idle_proxy, monkeypatch):
+    monkeypatch.setattr(Settings, "shares", Shares(1 << 20, 100_000, 100_000))
+    proxy = await idle_proxy.start()
     large = [chat.user("word " * 12_000)]
     async with posting(proxy, b" " * 60_000, 70_000):
         await comes_to_answer(proxy, 503, large)

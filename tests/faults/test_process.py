@@ -16,7 +16,8 @@ import psutil
 import pytest
 from yarl import URL
 
-from loopwarden.gateway.inbound.body import LARGEST_BODY, MOST_OPEN_REQUESTS
+from loopwarden.config.settings import Settings
+from loopwarden.gateway.inbound.body import MOST_OPEN_REQUESTS
 from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from tests.cli.commands import serving
 from tests.support import chat
@@ -150,7 +151,7 @@ async def test_a_compression_bomb_costs_no_more_than_the_largest_body(serve, ups
         reply = await proxy.request(data=bomb, headers={"Content-Encoding": "gzip"})
         assert (reply.status, upstream.received) == (413, [])
         assert (await proxy.send(HELLO)).status == 200
-        assert peak_memory(process) - before < 1.5 * LARGEST_BODY
+        assert peak_memory(process) - before < 1.5 * Settings().shares.largest_body
 
 
 async def test_a_malformed_head_is_refused_and_its_key_is_not_logged(serve, tmp_path):

@@ -55,7 +55,10 @@ def history_of(reader, dialect, raw):
         while True:
             next(work)
     except StopIteration as done:
-        return done.value[1]
+        history = done.value.history
+        reader.remember(done.value)
+        reader.latest = done.value  # A run would keep it.
+        return history
     except Unreadable:
         return None
 

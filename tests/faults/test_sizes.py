@@ -10,7 +10,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from loopwarden.config.settings import LedgerSettings, UpstreamSettings
+from loopwarden.config.settings import LedgerSettings, Settings, UpstreamSettings
 from loopwarden.dialects import events, routes, sizes
 from loopwarden.dialects.reader import Reader
 from loopwarden.dialects.sizes import MOST_AT_ONCE, MOST_CALLS, MOST_MARKS, MOST_MESSAGES
@@ -86,7 +86,7 @@ def test_steps_with_many_calls_are_read_one_at_a_time_to_the_same_result(dialect
             next(work)
             pauses += 1
     assert pauses >= 9
-    sliced = done.value.value[1]
+    sliced = done.value.value.history
     whole = extend(History(), dialect.read(items, 0, len(items)), reading)
     assert (sliced.entries, sliced.places) == (whole.entries, whole.places)
 
@@ -176,7 +176,7 @@ def test_the_docs_give_the_limits_that_the_source_has(monkeypatch):
 
 def value_of(name):
     place, _, attribute = name.rpartition(".")
-    settings = {"ledger": LedgerSettings, "upstreams.NAME": UpstreamSettings}
+    settings = {"": Settings, "ledger": LedgerSettings, "upstreams.NAME": UpstreamSettings}
     if place in settings:
         return settings[place].model_fields[attribute].default
     return getattr(import_module(f"loopwarden.{place}"), attribute)

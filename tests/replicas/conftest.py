@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from loopwarden.gateway.actions import hold as holds
+from loopwarden.gateway.actions import waiting
 from loopwarden.ledger import ledger
 from loopwarden.ledger.redis import store as redis
 from tests.replicas.fleet import Fleet
@@ -15,7 +15,7 @@ def patient(monkeypatch):
     monkeypatch.setattr(ledger, "PATIENCE_S", 10)
     monkeypatch.setattr(redis, "TIMEOUT_S", 10)
     monkeypatch.setattr(ledger, "RETRY_S", 0.05)
-    monkeypatch.setattr(holds, "ASK_STORE_S", 0.05)
+    monkeypatch.setattr(waiting, "ASK_STORE_S", 0.05)
 
 
 @pytest.fixture

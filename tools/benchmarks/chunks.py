@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 
-from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.conversations import DIALECTS, Habits
 from tools.benchmarks.load import Sample, expect, in_turn, loading
 from tools.benchmarks.tables import figure, ratio, row, table
 
@@ -21,7 +21,7 @@ async def chunks(options):
             targets = await load.start_all(options.ledger[:1])
             samples = {target: [] for target in targets}
             for turn in range(options.rounds):
-                runs = load.conversations(2000, STREAMS, stream=True)
+                runs = load.conversations(2000, STREAMS, habits=Habits(stream=True))
                 for target in in_turn(targets, turn):
                     samples[target].append(await _measure(load, target, runs, options.chunks))
             bare, ours = samples.values()
@@ -39,4 +39,4 @@ async def _measure(load, target, runs, count):
             await asyncio.sleep(max(0, began + number * PACE_S / STREAMS - time.monotonic()))
             await stream.write(chunk)
         await reading
-        return Sample(1000 * (target.cpu_s()[0] - before) / total, 0, len(chunk))
+        return Sample(1000 * (target.cpu_s()[0] - before) / total, 0, len(chunk), total)

@@ -3,7 +3,7 @@
 import resource
 from functools import partial
 
-from tools.benchmarks.conversations import DIALECTS
+from tools.benchmarks.conversations import DIALECTS, Habits
 from tools.benchmarks.load import loading, settle
 from tools.benchmarks.tables import figure, row, table
 from tools.benchmarks.targets import LEDGERS, Spoilt, litellm, loopwarden, passthrough
@@ -22,7 +22,7 @@ async def idle(options):
             ready, memory = [], []
             for conversation in load.conversations(2000, rounds):
                 async with proxy(load.model.url) as target:
-                    await load.send(target, conversation.typical())  # It needs the price list.
+                    await load.send(target, next(conversation.exchanges()))  # It needs prices.
                     await settle(target)
                     ready.append(target.ready_s)
                     memory.append(target.memory_mb())
@@ -30,11 +30,11 @@ async def idle(options):
 
 
 async def memory(options):
-    _allow_open_files(2 * options.streams + 256)
+    allow_open_files(2 * options.streams + 256)
     caption = f"Resident MB with {options.streams:,} open streams, each of a new 100 KB run:"
     table(caption, "Proxy", "Before", "All open", "After they end")
     async with loading(DIALECTS[options.dialect[0]]) as load:
-        runs = load.conversations(100_000, options.streams, stream=True)
+        runs = load.conversations(100_000, options.streams, habits=Habits(stream=True))
         for target in await load.start_all(options.ledger):
             before = target.memory_mb()
             async with load.streams(target, runs):
@@ -43,7 +43,7 @@ async def memory(options):
             row(name, *(figure([mb]) for mb in (before, during, target.memory_mb())))
 
 
-def _allow_open_files(needed):
+def allow_open_files(needed):
     """The proxies inherit the limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     try:

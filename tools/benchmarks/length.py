@@ -22,7 +22,7 @@ async def length(options):
                 runs = load.conversations(options.mb * 1_000_000 // divisor, count)
                 firsts = [one.past for one in runs]
                 cold.append(await load.cost(target, [firsts], 1))
-                warm.append(await load.cost(target, [one.bodies() for one in runs], 1))
+                warm.append(await load.cost(target, [one.exchanges() for one in runs], 1))
             cells = [size(median(one.size for one in warm))]
             for cache, samples in (("cold", cold), ("warm", warm)):
                 cost = median(one.cpu_ms for one in samples)

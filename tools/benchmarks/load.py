@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from aiohttp import ClientSession, TCPConnector
 
-from tools.benchmarks.conversations import Conversation
+from tools.benchmarks.conversations import PLAIN, Conversation
 from tools.benchmarks.model import serving_model
 from tools.benchmarks.spellings import SAID
 from tools.benchmarks.targets import KEY, PATIENCE_S, Spoilt, loopwarden, passthrough
 
-HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
+HEADERS = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json", "X-Reply": ""}
 LOOK_S = 0.1
 IDLE_S = 0.002
 """A process that uses less CPU than this between two looks is idle."""
@@ -28,6 +28,8 @@ class Sample:
     cpu_ms: float
     redis_ms: float
     size: float
+    count: int
+    """Of the requests or chunks."""
 
 
 class Load:
@@ -36,6 +38,7 @@ class Load:
     def __init__(self, dialect, model, session, stack):
         self.dialect, self.model = dialect, model
         self._session, self._stack, self._seeds = session, stack, itertools.count()
+        self._numbers = itertools.count()
 
     async def start(self, proxy, *arguments):
         """Starts a proxy, and warms it up."""
@@ -47,41 +50,44 @@ class Load:
         """The yardstick, and then Loopwarden with each ledger."""
         return [await self.start(passthrough), *[await self.start(loopwarden, x) for x in ledgers]]
 
-    def conversations(self, size, least, requests=0, stream=False):
+    def conversations(self, size, least, requests=0, habits=PLAIN):
         made = []
         while len(made) < least or sum(map(len, made)) < requests:
-            made.append(Conversation(self.dialect, size, next(self._seeds), stream))
+            made.append(Conversation(self.dialect, size, next(self._seeds), habits))
         return made
 
-    async def send(self, target, body, actions=("forward",)):
+    async def send(self, target, exchange, actions=("forward",)):
         """Returns what Loopwarden did with it."""
-        async with await self._post(target, body, actions) as answer:
+        name = str(next(self._numbers))
+        self.model.replies[name] = exchange.reply
+        headers = {"X-Reply": name, **dict(exchange.headers)}
+        async with await self._post(target, exchange.body, actions, headers) as answer:
             reply = await answer.read()
-        if not (SAID.encode() in reply if target.rewrites else reply == self.dialect.reply):
+        if not (SAID.encode() in reply if target.rewrites else reply == exchange.reply):
             raise Spoilt(f"{target.name} did not relay the reply: {reply[:300]!r}")
         target.answered += 1
         return answer.headers.get("x-loopwarden-action")
 
     async def measure(self, target, conversations, concurrency):
         """With a warm cache."""
-        if pasts := [one.past for one in conversations if one.past]:
+        if pasts := list(filter(None, (one.past for one in conversations))):
             await self.cost(target, [pasts], 1)
-        return await self.cost(target, [one.bodies() for one in conversations], concurrency)
+        return await self.cost(target, [one.exchanges() for one in conversations], concurrency)
 
-    async def cost(self, target, runs, concurrency):
-        """The target must have settled, and is left so. A run is its requests' bodies."""
+    async def cost(self, target, runs, concurrency, actions=("forward",)):
+        """The target must have settled, and is left so. A run is its exchanges."""
         sizes, waiting = [], iter(runs)
 
         async def agent():
-            for body in itertools.chain.from_iterable(waiting):
-                await self.send(target, body)
-                sizes.append(len(body))
+            for exchange in itertools.chain.from_iterable(waiting):
+                await self.send(target, exchange, actions)
+                sizes.append(len(exchange.body))
 
         before = target.cpu_s()
         await asyncio.gather(*(agent() for _ in range(concurrency)))
         await settle(target)
         spent = (1000 * (now - then) for now, then in zip(target.cpu_s(), before, strict=True))
-        return Sample(*(total / len(sizes) for total in (*spent, sum(sizes))))
+        return Sample(*(total / len(sizes) for total in (*spent, sum(sizes))), len(sizes))
 
     @asynccontextmanager
     async def streams(self, target, conversations):
@@ -105,10 +111,14 @@ class Load:
         target.answered += len(answers)
         await settle(target)
 
-    async def _post(self, target, body, actions=("forward",)):
+    def request(self, target, body, headers=()):
+        """Sends a body, and checks nothing."""
         data = io.BytesIO(body) if len(body) > 1 << 20 else body  # aiohttp warns of large bytes.
         url = target.base_url + self.dialect.path
-        answer = await self._session.post(url, data=data, headers=HEADERS)
+        return self._session.post(url, data=data, headers=HEADERS | dict(headers))
+
+    async def _post(self, target, body, actions=("forward",), headers=()):
+        answer = await self.request(target, body, headers)
         action = answer.headers.get("x-loopwarden-action")
         if not answer.ok or (target.store and action not in actions):
             start = await answer.content.read(300)

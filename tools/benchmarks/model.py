@@ -14,6 +14,8 @@ class Model:
         self.url = None
         self.streams = []
         """The open replies. Each has been sent its head."""
+        self.replies = {}
+        """What to answer at once, by a request's `X-Reply` header."""
         self._ended = asyncio.Event()
         self._dialects = {f"/v1{dialect.path}": dialect for dialect in DIALECTS.values()}
 
@@ -26,6 +28,12 @@ class Model:
         start = await request.content.readexactly(len(STREAMED))
         async for _ in request.content.iter_any():
             pass
+        if reply := self.replies.pop(request.headers.get("X-Reply"), None):
+            if reply.startswith(b"{"):
+                return web.Response(body=reply, content_type="application/json")
+            response = web.Response(body=reply, content_type="text/event-stream")
+            response.enable_chunked_encoding()
+            return response
         if start != STREAMED:
             return web.Response(body=dialect.reply, content_type="application/json")
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

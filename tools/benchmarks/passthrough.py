@@ -6,12 +6,14 @@ import sys
 import uvloop
 from aiohttp import ClientSession, TCPConnector, web
 
+PASSED_ON = ("Authorization", "Content-Type", "X-Reply")
+
 
 async def serve(upstream):
     session = ClientSession(connector=TCPConnector(limit=0), auto_decompress=False)
 
     async def forward(request):
-        headers = {name: request.headers[name] for name in ("Authorization", "Content-Type")}
+        headers = {name: request.headers[name] for name in PASSED_ON}
         url = upstream + request.path.removeprefix("/v1")
         async with session.post(url, data=await request.read(), headers=headers) as answer:
             kind = answer.content_type

@@ -1,6 +1,10 @@
 """How each dialect spells a conversation, a reply and a stream. The models have list prices."""
 
-from orjson import dumps
+from itertools import takewhile
+
+from orjson import dumps, loads
+
+from tests.support import chat, messages, responses
 
 TOOLS = {"read_file": "path", "run_tests": "target", "http_get": "url", "grep": "pattern"}
 SYSTEM = "You are a careful coding agent."
@@ -8,6 +12,7 @@ SAID = "I will read the next file."
 WORD = " next"
 STREAMED = b'{"stream":true'
 """How the body of every request for a stream begins."""
+MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
 def _schema(field):
@@ -37,9 +42,19 @@ class Spelling:
     def closed(self, body):
         return body + b"]}"
 
+    def giving(self, step, stream=False):
+        """The reply that a client turns into this step."""
+        return self.answer(loads(b"[%b]" % step[1:]), stream)
+
+    def answer(self, items, stream):
+        """The reply that holds the model's part of `items`, up to the first that is another's."""
+        reply = loads(self.reply) | self.saying(items)
+        return b"".join(self.wire.stream(dict(self.streaming), reply)) if stream else dumps(reply)
+
 
 class Chat(Spelling):
     name, path, model = "Chat", "/chat/completions", "gpt-4.1"
+    wire = chat
     streaming = (*Spelling.streaming, ("stream_options", {"include_usage": True}))
 
     def __init__(self):
@@ -68,19 +83,25 @@ class Chat(Spelling):
         messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": task}]
         return {"model": self.model, "tools": tools, "messages": messages}
 
-    def step(self, call_id, tool, arguments, result):
-        function = {"name": tool, "arguments": dumps(arguments).decode()}
-        call = {"id": call_id, "type": "function", "function": function}
-        return _items(
-            {"role": "assistant", "content": None, "tool_calls": [call]},
-            {"role": "tool", "tool_call_id": call_id, "content": result},
-        )
+    def step(self, calls):
+        """Each call is its id, its tool, its arguments and its result."""
+        made, results = [], []
+        for call_id, tool, arguments, result in calls:
+            function = {"name": tool, "arguments": dumps(arguments).decode()}
+            made.append({"id": call_id, "type": "function", "function": function})
+            results.append({"role": "tool", "tool_call_id": call_id, "content": result})
+        return _items({"role": "assistant", "content": None, "tool_calls": made}, *results)
+
+    def saying(self, items):
+        ending = "tool_calls" if "tool_calls" in items[0] else "stop"
+        return {"choices": [{"index": 0, "message": items[0], "finish_reason": ending}]}
 
 
 class Responses(Spelling):
     """The client keeps the history, and sends all of it."""
 
     name, path, model = "Responses", "/responses", "gpt-4.1"
+    wire = responses
 
     def __init__(self):
         item = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
@@ -105,16 +126,29 @@ class Responses(Spelling):
         settings = {"model": self.model, "store": False, "instructions": SYSTEM, "tools": tools}
         return settings | {"input": [{"role": "user", "content": task}]}
 
-    def step(self, call_id, tool, arguments, result):
-        call = {"call_id": call_id, "name": tool, "arguments": dumps(arguments).decode()}
-        return _items(
-            {"type": "function_call", **call},
-            {"type": "function_call_output", "call_id": call_id, "output": result},
-        )
+    def step(self, calls):
+        made, results = [], []
+        for call_id, tool, arguments, result in calls:
+            call = {"call_id": call_id, "name": tool, "arguments": dumps(arguments).decode()}
+            made.append({"type": "function_call", **call})
+            results.append({"type": "function_call_output", "call_id": call_id, "output": result})
+        return _items(*made, *results)
+
+    def is_the_models(self, item):
+        return item.get("role") == "assistant" or item.get("type", "").endswith("_call")
+
+    def saying(self, items):
+        output = []
+        for number, item in enumerate(takewhile(self.is_the_models, items)):
+            if isinstance(item.get("content"), str):
+                item = item | {"content": [{"type": "output_text", "text": item["content"]}]}
+            output.append({"id": f"item_{number}", "type": "message"} | item)
+        return {"output": output}
 
 
 class Messages(Spelling):
     name, path, model = "Messages", "/messages", "claude-sonnet-4-5"
+    wire = messages
 
     def __init__(self):
         begun = {"id": "msg_1", "type": "message", "role": "assistant", "model": self.model}
@@ -137,9 +171,22 @@ class Messages(Spelling):
         settings = {"model": self.model, "max_tokens": 4096, "system": SYSTEM, "tools": tools}
         return settings | {"messages": [{"role": "user", "content": task}]}
 
-    def step(self, call_id, tool, arguments, result):
-        call = {"type": "tool_use", "id": call_id, "name": tool, "input": arguments}
-        answer = {"type": "tool_result", "tool_use_id": call_id, "content": result}
-        return _items(
-            {"role": "assistant", "content": [call]}, {"role": "user", "content": [answer]}
-        )
+    def step(self, calls):
+        made, results = [], []
+        for call_id, tool, arguments, result in calls:
+            made.append({"type": "tool_use", "id": call_id, "name": tool, "input": arguments})
+            results.append({"type": "tool_result", "tool_use_id": call_id, "content": result})
+        return _items({"role": "assistant", "content": made}, {"role": "user", "content": results})
+
+    def is_the_models(self, item):
+        return item["role"] == "assistant"
+
+    def saying(self, items):
+        content = items[0]["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        calls = any(block["type"] == "tool_use" for block in blocks)
+        return {"content": blocks, "stop_reason": "tool_use" if calls else "end_turn"}
+
+    def marked(self, history):
+        """A history that ends in a list of blocks, with a cache marker on the last."""
+        return b"%b,%b]}" % (history.removesuffix(b"}]}"), dumps(MARKER)[1:])

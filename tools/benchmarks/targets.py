@@ -43,6 +43,7 @@ class Target:
     redis_pid: int | None = None
     rewrites: bool = False
     """Whether it spells the model's replies anew."""
+    admin_url: str = ""
     answered: int = 0
 
     def cpu_s(self):
@@ -51,6 +52,20 @@ class Target:
 
     def memory_mb(self):
         return psutil.Process(self.pid).memory_info().rss / 1e6
+
+    def peak_mb(self):
+        """On Linux alone."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    async def metric(self, name, **labels):
+        """The sum of the series of `loopwarden_<name>` that have these labels."""
+        async with ClientSession() as session, session.get(f"{self.admin_url}/metrics") as answer:
+            families = text_string_to_metric_families(await answer.text())
+        samples = (one for family in families for one in family.samples)
+        named = [one for one in samples if one.name == f"loopwarden_{name}"]
+        assert named, f"there is no metric loopwarden_{name}"
+        return int(sum(one.value for one in named if labels.items() <= one.labels.items()))
 
     async def unwritten(self):
         """How many of the answered requests the ledger's store does not hold yet."""
@@ -85,7 +100,7 @@ async def passthrough(upstream):
 
 
 @asynccontextmanager
-async def loopwarden(upstream, ledger="sqlite"):
+async def loopwarden(upstream, ledger="sqlite", settings=None, may_fail_open=False):
     async with AsyncExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory()))
         if ledger == "redis":
@@ -96,15 +111,22 @@ async def loopwarden(upstream, ledger="sqlite"):
             location, redis_pid = home / "ledger.db", None
             store = SqliteStore(location)
         began = time.monotonic()
-        server = stack.enter_context(serving("--store", location, home=home, upstream=upstream))
+        arguments = ["--store", location]
+        if settings:
+            (home / "bench.yaml").write_text(json.dumps(settings))
+            arguments += ["--config", "bench.yaml"]
+        server = stack.enter_context(serving(*arguments, home=home, upstream=upstream))
         await _until_ready(f"{server.admin_url}/readyz", server.process, home)
         ready_s = time.monotonic() - began
         await store.open()
         stack.push_async_callback(store.close)
-        yield Target(
+        target = Target(
             LEDGERS[ledger], server.process.pid, server.base_url, ready_s, store, redis_pid
         )
-        await _check_nothing_failed_open(server)
+        target.admin_url = server.admin_url
+        yield target
+        if not may_fail_open and await target.metric("failed_open_total"):
+            raise Spoilt(f"Loopwarden failed open:\n{(home / 'log').read_text()}")
 
 
 @asynccontextmanager
@@ -151,11 +173,3 @@ async def _until_ready(url, process, home):
                         return
             await asyncio.sleep(0.02)
     raise Spoilt(f"{url} was never ready:\n{(home / 'log').read_text()}")
-
-
-async def _check_nothing_failed_open(server):
-    async with ClientSession() as session, session.get(f"{server.admin_url}/metrics") as answer:
-        families = text_string_to_metric_families(await answer.text())
-    lapses = next(family for family in families if family.name == "loopwarden_failed_open")
-    if parts := [sample.labels["part"] for sample in lapses.samples if sample.value]:
-        raise Spoilt(f"Loopwarden failed open: {', '.join(parts)}.")

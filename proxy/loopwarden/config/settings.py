@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from loopwarden.config.access import NAME_PATTERN, ConsoleSettings
+from loopwarden.config.memory import DEFAULT_MB, LEAST_MB, Shares, shares_of
 from loopwarden.config.urls import check_url
 from loopwarden.config.webhooks import WebhookSettings
 from loopwarden.dialects.routes import DEFAULT_ROUTES
@@ -198,6 +199,17 @@ class Settings(Section, frozen=True):
     webhooks: tuple[WebhookSettings, ...] = ()
     ledger: LedgerSettings = Field(default_factory=LedgerSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)
+    memory_mb: float = Field(
+        default=DEFAULT_MB,
+        ge=LEAST_MB,
+        le=1 << 30,
+        description="About the most memory that the process keeps. The cache of runs and the "
+        "[limits on bodies](limits.md#memory) are shares of it.",
+    )
+
+    @property
+    def shares(self) -> Shares:
+        return shares_of(self.memory_mb)
 
     def key_name(self, digest: str, former_name: str) -> str:
         """The name that a key has now. One that is no longer listed keeps its former name."""

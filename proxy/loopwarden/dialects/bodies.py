@@ -1,8 +1,10 @@
 """JSON bodies, to and from bytes."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -12,6 +14,10 @@ Json = dict[str, Any]
 Changes = Mapping[str, Json]
 """New arguments, by the id of the call."""
 
+HUGE = 4 << 20
+"""A larger body is parsed in a slower way that takes less memory, and only one at a time."""
+
+_SEPARATOR = re.compile(rb"\s*,\s*")
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -25,6 +31,8 @@ class _Float(float):
 
 def parse(raw: bytes) -> Json:
     """Parse a body to read it. Huge integers become floats, so an edit uses `parse_exactly`."""
+    if len(raw) > HUGE:  # orjson reserves twelve times a body's size, and crashes if it cannot.
+        return _parse_frugally(raw)
     try:
         return _object(orjson.loads(raw))
     except orjson.JSONDecodeError:
@@ -37,6 +45,21 @@ def parse_exactly(raw: bytes) -> Json:
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         return _object(msgspec.json.decode(raw))
     return _parse_leniently(raw, parse_float=_Float)
+
+
+def _parse_frugally(raw: bytes) -> Json:
+    try:
+        body = _object(msgspec.json.decode(raw))
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return _parse_leniently(raw, parse_int=_as_orjson_reads)
+    waiting: list[Any] = [body]
+    for holder in waiting:
+        for place, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+            if isinstance(value, dict | list):
+                waiting.append(value)
+            elif type(value) is int:
+                holder[place] = _as_orjson_reads(str(value))
+    return body
 
 
 def _as_orjson_reads(digits: str) -> int | float:
@@ -100,3 +123,26 @@ def raw_fields(raw: bytes) -> dict[str, memoryview]:
         return {name: memoryview(value) for name, value in _split_fields(raw).items()}
     except (msgspec.DecodeError, ValueError, RecursionError):
         return {}
+
+
+def item_spans(raw: bytes, field: str) -> list[tuple[int, int]]:
+    """Where each item of a body's list begins and ends. Empty if that cannot be told."""
+    try:
+        items = [memoryview(item) for item in _list_splitter(field)(raw).items]
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return []
+    spans = []
+    start = raw.find(items[0]) if items else 0
+    for item in items:
+        if not raw.startswith(item, start):  # Another field holds a copy of the first item.
+            return []
+        spans.append((start, start + len(item)))
+        separator = _SEPARATOR.match(raw, start + len(item))
+        start = separator.end() if separator else len(raw)
+    return spans
+
+
+@cache
+def _list_splitter(field: str) -> Callable[[bytes], Any]:
+    holder = msgspec.defstruct("Holder", [("items", list[msgspec.Raw])], rename={"items": field})
+    return msgspec.json.Decoder(holder).decode

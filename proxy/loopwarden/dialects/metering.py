@@ -137,12 +137,20 @@ def _characters(delta: object) -> int:
 
 def text_size(request: bytes) -> int:
     """Count a request's bytes, with each image or file as a page of text, whatever its size."""
-    size = len(request)
+    return len(request) - blob_bytes(request)
+
+
+def blob_bytes(request: bytes, first: int = 0, stop: int | None = None) -> int:
+    """What `text_size` leaves out of `request[first:stop]`."""
+    stop = len(request) if stop is None else stop
+    if stop - first <= _BLOB_WEIGHT:
+        return 0
+    size = 0
     for marker in _BLOB_STARTS:
-        end = 0
-        while (start := request.find(marker, end)) >= 0:
+        end = first
+        while (start := request.find(marker, end, stop)) >= 0:
             start += len(marker)
             end = max(start, request.find(b'"', start))
             if not request.startswith(b"data:", start):  # The first marker has had that one.
-                size -= max(0, end - start - _BLOB_WEIGHT)
-    return max(0, size)
+                size += max(0, end - start - _BLOB_WEIGHT)
+    return min(size, stop - first)

@@ -6,7 +6,7 @@ Only `supervision` chooses an action. The rest carries it out.
 """
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from aiohttp import web
@@ -23,6 +23,7 @@ from loopwarden.gateway.actions.passthrough import pass_through
 from loopwarden.gateway.actions.veto import veto
 from loopwarden.gateway.deciding import Decisions
 from loopwarden.gateway.inbound.auth import Caller
+from loopwarden.gateway.inbound.body import Intake
 from loopwarden.gateway.outgoing import outgoing, without_follow_up
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.reply.buffered import Proposal, deliver, deliver_error
@@ -38,8 +39,6 @@ from loopwarden.supervision.verdict import Verdict
 from loopwarden.telemetry.logs import Lapses, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics
 from loopwarden.watchers.base import Action
-
-ReadBody = Callable[[web.BaseRequest], Awaitable[bytes]]
 
 
 class Pipeline:
@@ -62,21 +61,21 @@ class Pipeline:
         self._clock = clock
 
     async def supervise(
-        self, http: web.BaseRequest, caller: Caller, endpoint: Endpoint, read: ReadBody
+        self, http: web.BaseRequest, caller: Caller, endpoint: Endpoint, intake: Intake
     ) -> web.StreamResponse:
         with ExitStack() as over:
-            return await self._supervise(http, caller, endpoint, read, over)
+            return await self._supervise(http, caller, endpoint, intake, over)
 
     async def _supervise(
         self,
         http: web.BaseRequest,
         caller: Caller,
         endpoint: Endpoint,
-        read: ReadBody,
+        intake: Intake,
         over: ExitStack,
     ) -> web.StreamResponse:
         arrived, dialect = self._clock(), endpoint.dialect
-        raw, began = await read(http), time.monotonic()
+        raw, began = await intake.read(http), time.monotonic()
         try:
             request = await self._runs.locate(Incoming(http, endpoint, raw, arrived, over), caller)
             if isinstance(request, web.Response):  # The upstream has refused a new token.
@@ -107,6 +106,7 @@ class Pipeline:
                     given = self._record.proofs.given(request)
                     if answer.streams(request.streamed):
                         request, raw, body = request.without_body(), b"", b""
+                        intake.drop_body(http)
                     response = await self._model.relay(request, situation, answer, ours, tap, given)
         except GuardRefused as error:
             verdict = ours.note(await self._decide.on_refusal(request, situation, error.refused))

@@ -6,7 +6,6 @@ from aiohttp import web
 
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.bodies import Json, model_of
-from loopwarden.dialects.metering import text_size
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.supervision import remedies, slots, steering
@@ -39,8 +38,8 @@ class Request:
     """Whether it asks the provider for nothing but a compaction."""
     follow_up: Json | None = None
     """What goes upstream next, once the provider's own history has moved past the request."""
-    dropped_size: int = 0
-    """The `text_size` of a body that is no longer held."""
+    text_size: int = 0
+    """Its bytes without those of images and files, for an estimate of its tokens."""
     is_handed: bool = False
     """Whether this is the copy for the stronger model, which has that model and its upstream."""
 
@@ -81,11 +80,6 @@ class Request:
         parent = self.dialect.parent(self.body)
         return bool(parent) and self.dialect.kept_as(self.body, "") == parent
 
-    @property
-    def text_size(self) -> int:
-        """The request's bytes, for an estimate of its tokens."""
-        return self.dropped_size or text_size(self.raw)
-
     def without_body(self) -> "Request":
         """A stream can last for minutes, and the request's bytes are most of what it would hold."""
-        return replace(self, raw=b"", body={"model": self.model}, dropped_size=self.text_size)
+        return replace(self, raw=b"", body={"model": self.model})

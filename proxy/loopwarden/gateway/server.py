@@ -39,7 +39,8 @@ class Gateway:
     ) -> None:
         self._providers = providers
         self._metrics = metrics
-        self._intake = Intake()
+        self._intake = Intake(settings.shares)
+        self._cache = ledger.cache
         self._upstreams = Upstreams(metrics)
         self._record = Recorder(ledger, metrics)
         self._passthrough = Passthrough(Chains(ledger), self._record.background)
@@ -52,11 +53,12 @@ class Gateway:
     def configure(self, settings: Settings) -> None:
         self.directory = Directory(settings, self._upstreams, self._providers)
         self._record.spend.prices = Prices(settings.prices, settings.fallback_price)
+        self._intake.shares = settings.shares
+        self._cache.limit = settings.shares.runs
         declare(self._metrics, settings)
 
     def release_holds(self) -> None:
-        """Tells each held client to resend, at shutdown. The holds stay open in the ledger."""
-        self._pipeline.holds.closing = True
+        self._pipeline.holds.close()
 
     async def close(self) -> None:
         await self._upstreams.session.close()
@@ -72,8 +74,7 @@ class Gateway:
             self._intake.admit(request)
             if endpoint:
                 try:
-                    read = self._intake.read
-                    return await self._pipeline.supervise(request, caller, endpoint, read)
+                    return await self._pipeline.supervise(request, caller, endpoint, self._intake)
                 finally:
                     caller.end_trial()
             self._metrics.requests[caller.name, OTHER, Action.FORWARD].inc()

@@ -125,6 +125,8 @@ class Backlog:
             for slot, record in change.records.items():
                 opened.unsaved.pop(slot, None)
                 opened.records[slot] = firsts.get((change.run.id, slot), record)
+            if change.records:
+                opened.announce()
 
 
 def _take(waiting: dict[K, V]) -> dict[K, V]:
@@ -133,7 +135,7 @@ def _take(waiting: dict[K, V]) -> dict[K, V]:
 
 def _change(opened: OpenRun, settings: Settings) -> Change:
     start = max(opened.saved, opened.lost)
-    entries = opened.entries[start - opened.lost :]
+    entries = opened.entries[start - opened.lost :] if start < opened.run.length else ()
     if not settings.transcripts.limit:
         entries = [entry.without_quotes() for entry in entries]
     return Change(opened.run, start, entries, dict(opened.unsaved), dict(opened.passages))

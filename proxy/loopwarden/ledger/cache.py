@@ -1,25 +1,33 @@
 """Caches the runs that this process has open, and the links that it has made."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
+from random import randrange
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
+from loopwarden.dialects.bookmarks import Known
+from loopwarden.ledger import footprints
+from loopwarden.ledger.packing import ENTRIES, PLACES, Packed, packed
 from loopwarden.ledger.store import MOST_CANDIDATES
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, indexed
 from loopwarden.supervision.supervisor import Supervisor
+from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING, Spend
 
-MOST_ENTRIES = 30_000
 LINK_BYTES = 16 << 20
-_WEIGHT_OF_A_RUN = 4  # An open run takes about as much memory as this many entries.
-_WEIGHT_OF_A_LINK = 900  # Bytes beside its texts: the link, its ids and its place in the cache.
+
+IDLE_S = 600.0
+"""A run that has sent nothing for this long is the first to be dropped."""
+UNPACKED_SHARE = 0.05
+"""Of the cache. The latest runs stay unpacked, however many have finished before them."""
 
 
 @dataclass(slots=True, eq=False)
@@ -53,6 +61,49 @@ class OpenRun:
     """The latest ids and signatures that a refreshed token could show for it."""
     unused_proofs: list[int] = field(default_factory=lambda: [0, 0])
     """How many replies, without calls and with, have given proofs since one last came back."""
+    listeners: list[Callable[[], None]] = field(default_factory=list)
+    """Each is called when the run may have a new record."""
+    known: Known | None = None
+    """Its latest request as it was read, for the next to go on from."""
+    scale: footprints.Scale = field(default_factory=footprints.Scale)
+    size: int = 0
+    indexed_by: set[int] = field(default_factory=set)
+    """This and `size` are as the cache has last filed it."""
+
+    def announce(self) -> None:
+        for listener in self.listeners:
+            listener()
+
+    def footprint(self) -> int:
+        scale = self.scale
+        scale.add_entries(self.entries)
+        scale.add_records(self.records.values())
+        size = footprints.RUN + scale.record_bytes + self._bytes_of(self.entries)
+        if self.supervisor:
+            size += footprints.WATCHERS + scale.watcher_bytes
+        if self.known and not isinstance(self.known.history.places, Packed):
+            size += footprints.PLACE * len(self.known.history.places)
+        if self.known and self.run.rejoined:  # Its request has entries of its own.
+            size += self._bytes_of(self.known.history.entries)
+        if not self.accepted:  # Its transcript may never be written.
+            size += footprints.of_passages(self.passages.values())
+        return size
+
+    def _bytes_of(self, entries: Sequence[Entry]) -> int:
+        if isinstance(entries, Packed):
+            return len(entries.data)
+        return len(entries) * self.scale.entry_bytes // max(1, self.scale.entries)
+
+    def pack(self) -> None:
+        entries, self.entries = self.entries, packed(self.entries, ENTRIES)
+        if self.known:
+            history = self.known.history
+            is_shared = history.entries is entries
+            self.known.history = replace(
+                history,
+                entries=self.entries if is_shared else packed(history.entries, ENTRIES),
+                places=packed(history.places, PLACES),
+            )
 
     def is_proved_by(self, request: bytes) -> bool:
         return any(proof in request for proof in self.proofs)
@@ -73,21 +124,25 @@ class OpenRun:
 
 def link_cache() -> LRUCache[tuple[str, str], Link]:
     """Makes a cache of links by owner and id, bounded in bytes."""
-
-    def footprint(link: Link) -> int:
-        texts = (link.said, link.withheld, link.unsent, link.taken)
-        return min(LINK_BYTES, _WEIGHT_OF_A_LINK + sum(map(len, texts)))
-
-    return LRUCache(LINK_BYTES, footprint)
+    return LRUCache(LINK_BYTES, lambda link: min(LINK_BYTES, footprints.of_link(link)))
 
 
 class RunCache:
-    """Finds open runs by id, tip or latest mark, and drops the least recently used."""
+    """Finds open runs by id, tip or latest mark, and keeps them within `limit` bytes.
 
-    def __init__(self) -> None:
+    To make room it drops idle runs, then packs live ones, and only then drops those.
+    """
+
+    def __init__(self, limit: int, metrics: Metrics) -> None:
+        self.limit = limit
+        self.size = 0
         self._runs: OrderedDict[str, OpenRun] = OrderedDict()
         self._index: dict[int, dict[str, OpenRun]] = {}
-        self._weight = 0
+        self._unpacked: OrderedDict[str, OpenRun] = OrderedDict()
+        self._unpacked_size = 0
+        self.misses = metrics.cache_misses
+        self._evictions = metrics.cache_evictions
+        metrics.cache_bytes.set_function(lambda: self.size)
 
     def __iter__(self) -> Iterator[OpenRun]:
         return iter(self._runs.values())
@@ -106,20 +161,57 @@ class RunCache:
         """Keeps `opened`, now at `run`."""
         self.remove(run.id)
         opened.run = run
-        self._runs[run.id] = opened
-        self._weight += run.length + _WEIGHT_OF_A_RUN
-        for value in filter(None, run.index()):
+        opened.size = opened.footprint()
+        opened.indexed_by = set(filter(None, run.index()))
+        self._runs[run.id] = self._unpacked[run.id] = opened
+        self.size += opened.size
+        self._unpacked_size += opened.size
+        for value in opened.indexed_by:
             self._index.setdefault(value, {})[run.id] = opened
-        while self._weight > MOST_ENTRIES and len(self._runs) > 1:
-            self.remove(next(iter(self._runs)))
+        while self.size > self.limit and self._make_room(opened):
+            pass
 
     def remove(self, run_id: str) -> None:
         opened = self._runs.pop(run_id, None)
         if opened is None:
             return
-        self._weight -= opened.run.length + _WEIGHT_OF_A_RUN
-        for value in set(filter(None, opened.run.index())):
+        self.size -= opened.size
+        if self._unpacked.pop(run_id, None):
+            self._unpacked_size -= opened.size
+        for value in opened.indexed_by:
             sharers = self._index[value]
             del sharers[run_id]
             if not sharers:
                 del self._index[value]
+
+    def _make_room(self, latest: OpenRun) -> bool:
+        """Frees some memory, unless only runs with open requests are left."""
+        oldest = next(iter(self._runs.values()))
+        is_idle = latest.run.updated - oldest.run.updated > IDLE_S and not oldest.connections
+        if is_idle:
+            self._drop(oldest, "idle")
+        elif len(self._unpacked) > 1 and self._unpacked_size > self.limit * UNPACKED_SHARE:
+            self._pack(self._unpacked.popitem(last=False)[1])
+        elif victim := self._victim(latest):
+            self._drop(victim, "dropped")
+        else:
+            return False
+        return True
+
+    def _victim(self, latest: OpenRun) -> OpenRun | None:
+        """Any of the packed runs. Agents take turns, so the oldest is the next to be needed."""
+        skipped = randrange(max(1, len(self._runs) - len(self._unpacked)))
+        runs = chain(islice(self._runs.values(), skipped, None), self._runs.values())
+        return next((one for one in runs if not one.connections and one is not latest), None)
+
+    def _pack(self, opened: OpenRun) -> None:
+        self._unpacked_size -= opened.size
+        self.size -= opened.size
+        opened.pack()
+        opened.size = opened.footprint()
+        self.size += opened.size
+        self._evictions["packed"].inc()
+
+    def _drop(self, opened: OpenRun, kind: str) -> None:
+        self.remove(opened.run.id)
+        self._evictions[kind].inc()

@@ -42,7 +42,7 @@ class Ledger:
         self.process = secrets.token_hex(4)
         """Names this process in the runs whose requests it has open."""
         self.settings = Settings()
-        self.cache = RunCache()
+        self.cache = RunCache(self.settings.shares.runs, metrics)
         self.links = link_cache()
         self._metrics = metrics
         self._lapses = lapses
@@ -133,6 +133,7 @@ class Ledger:
             stored = await self.attempt(lambda: self.store.get(opened.run.id))
             if stored:
                 opened.records.update(stored.records)
+                opened.announce()
             elif opened.saved:
                 self._backlog.restore(opened)
 
@@ -199,6 +200,7 @@ class Ledger:
         if slot in opened.records:
             return False
         opened.records[slot] = opened.unsaved[slot] = record
+        opened.announce()
         self.touch(opened)
         return True
 
@@ -291,6 +293,7 @@ class Ledger:
             opened.unsaved.update((slot, opened.records[slot]) for slot in lacking)
             self.touch(opened)
         opened.records.update(stored.records)
+        opened.announce()
         self.cache.put(opened, run)
         return opened
 

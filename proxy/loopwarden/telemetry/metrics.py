@@ -165,6 +165,18 @@ class Metrics:
             "webhooks", "Webhook events: `delivered`, `failed` or `dropped`.", "event", "result"
         )
         self.reloads = self._counter("config_reloads", "Reloads of the configuration.", "result")
+        self.cache_misses = Counter(
+            "cache_misses",
+            "Requests of a known run whose earlier steps all had to be read again.",
+            namespace=NAMESPACE,
+            registry=self.registry,
+        )
+        self.cache_evictions = self._counter(
+            "cache_evictions",
+            "Runs that made room in the cache: `idle` ones, and live ones `packed` or `dropped`.",
+            "kind",
+        )
+        self.cache_bytes = self._gauge("cache_bytes", "The estimated size of the cached runs.")
         self.first_byte = self._histogram(
             "upstream_first_byte", "Time to an upstream's headers.", _UPSTREAM_BUCKETS, "upstream"
         )
@@ -187,6 +199,7 @@ class Metrics:
         self.store_up.set(1)
         self.failed_open.declare(Lapse)
         self.store_time.declare(("read", "write"))
+        self.cache_evictions.declare(("idle", "packed", "dropped"))
         self.reloads.declare(("ok", "error"))
 
     def count_tokens(self, key: str, usage: Usage) -> None:

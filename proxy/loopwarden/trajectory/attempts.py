@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from weakref import WeakValueDictionary
 from zlib import crc32
 
-from cachetools import FIFOCache
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
@@ -19,7 +19,6 @@ from loopwarden.trajectory.text import encode, excerpt, fingerprint
 from loopwarden.trajectory.tuning import UNTUNED, Tuning
 from loopwarden.trajectory.wrappers import envelope_of, unwrap
 
-CACHE_BYTES = 16 << 20
 LONGEST_TOOL_NAME = 80
 LONGEST_SUBJECT = 100
 
@@ -30,24 +29,20 @@ _NAMES_A_THING = re.compile(r"\b\w*\d\w*")
 _LACKS_AN_ARGUMENT = re.compile(r"(?i)required|missing")
 
 
-def _footprint(attempt: Attempt) -> int:
-    size = 1_200 + len(attempt.words) + sum(150 + len(one.words) for one in attempt.prose)
-    return size + (len(attempt.result.lines) if attempt.result else 0)
-
-
 class AttemptReader:
+    """Remembers each attempt for as long as any history holds it."""
+
     def __init__(self) -> None:
-        self._known: FIFOCache[tuple[int, int, int], Attempt] = FIFOCache(CACHE_BYTES, _footprint)
+        self._known: WeakValueDictionary[int, Attempt] = WeakValueDictionary()
 
     def read(
         self, call: Call, output: Output | None, key: str, tuning: Tuning = UNTUNED
     ) -> Attempt:
         """Reads a call and its output. The client's API `key` is redacted, and scopes the cache."""
-        question = (
-            fingerprint(call.arguments, fingerprint(call.tool, fingerprint(key, tuning.digest))),
-            fingerprint(output.text) if output else 0,
-            bool(output and output.flagged),
-        )
+        question = fingerprint(call.tool, fingerprint(key, tuning.digest))
+        question = fingerprint(call.arguments, question)
+        if output:
+            question = fingerprint(output.text, question ^ output.flagged)
         attempt = self._known.get(question)
         if attempt is None:
             attempt = self._known[question] = _attempt(call, output, key, tuning)

@@ -54,7 +54,7 @@ class Prose(Struct, frozen=True, array_like=True, gc=False):
     words: bytes
 
 
-class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
+class Attempt(Struct, frozen=True, omit_defaults=True, weakref=True):
     """A call and what came of it. `tool` is empty for an action that was written as text."""
 
     tool: str

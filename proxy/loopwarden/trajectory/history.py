@@ -6,6 +6,7 @@ anchor, whatever becomes of the policy.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -49,8 +50,8 @@ class Place(Struct, frozen=True, gc=False):
 
 
 class History(Struct, frozen=True):
-    entries: tuple[Entry, ...] = ()
-    places: tuple[Place | None, ...] = ()
+    entries: Sequence[Entry] = ()
+    places: Sequence[Place | None] = ()
     """One for each entry; None where the provider keeps it and the request does not hold it."""
     link: int = 0
     native: bool = False
@@ -80,6 +81,34 @@ def extend(history: History, messages: Iterable[Message], reading: Reading) -> H
     for message in messages:
         builder.add(message)
     return builder.finish()
+
+
+def before_message(history: History, at: int) -> History:
+    """The history as it was before the reply that begins at `at`."""
+    count = bisect_left(history.places, at, key=lambda place: place.first if place else -1)
+    entries = history.entries[:count]
+    native = history.native and any(entry.attempts and not entry.author for entry in entries)
+    return History(entries, history.places[:count], entries[-1].link, native, history.has_our_ids)
+
+
+def relinked(history: History, link: int) -> History:
+    """The same history after other instructions, whose hash is `link`."""
+    entries = []
+    for entry in history.entries:
+        if entry.author is None:
+            link = _link_of_reply(entry.raw_mark or entry.mark, entry.outcome, link)
+        else:
+            link = _link_of_prompt(entry.outcome, link)
+        entries.append(replace(entry, link=link))
+    return replace(history, entries=tuple(entries), link=link)
+
+
+def _link_of_reply(raw_mark: int, outcome: int, before: int) -> int:
+    return fingerprint(f"{raw_mark} {outcome}", before)
+
+
+def _link_of_prompt(outcome: int, before: int) -> int:
+    return fingerprint(str(outcome), before)
 
 
 class _Builder:
@@ -127,7 +156,7 @@ class _Builder:
         outcome = 0
         for output in outputs:
             outcome = fingerprint(output.text, outcome)
-        self.link = fingerprint(f"{raw_mark} {outcome}", self.link)
+        self.link = _link_of_reply(raw_mark, outcome, self.link)
         ours = _is_ours(reply)
         speaks = not (reply.calls or outputs or ours)
         self.native |= bool(reply.calls)
@@ -153,7 +182,7 @@ class _Builder:
         for cut in (*prompts.split_appended(prompt.text), None):
             text = prompt.text[start:cut]
             outcome = fingerprint(text)
-            self.link = fingerprint(str(outcome), self.link)
+            self.link = _link_of_prompt(outcome, self.link)
             if start or self._follows_dropped_reply(text):
                 self.entries.append(self._dropped_step(text, outcome))
             else:

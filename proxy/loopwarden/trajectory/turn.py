@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from loopwarden.trajectory.allowance import Allowance
 from loopwarden.trajectory.conventions import Conventions
@@ -29,10 +30,12 @@ def _is_at_once(seconds: float | None) -> bool:
     return seconds is not None and seconds < AT_ONCE_S
 
 
-class _Sighting(NamedTuple):
+class _Sighting(Struct, frozen=True, gc=False):
     times: int
     step: int
-    result: Result
+    handle: int
+    frame: tuple[int, ...]
+    """This and `handle` are the result's."""
 
 
 class Habits:
@@ -166,7 +169,7 @@ class Turn:
         is_polling = attempt.polling or self._polling(attempt.tool)
         if is_polling and not result.failure and result.status is not Status.ENDED:
             return Novelty.EXEMPT, False
-        if result.handle != last.result.handle and not attempt.pause:
+        if result.handle != last.handle and not attempt.pause:
             # It has started the work again, which is sound only if it has made use of the last.
             return Novelty.UNKNOWN if self._progressed > last.step else Novelty.REPEAT, False
         if self._has_news and not result.failure:
@@ -176,7 +179,7 @@ class Turn:
             return Novelty.WAITING, False
         if self._has_a_reason(attempt, result, last):
             return Novelty.UNKNOWN, False
-        rests_on_a_guess = result.doubtful and result.frame != last.result.frame
+        rests_on_a_guess = result.doubtful and result.frame != last.frame
         return Novelty.REPEAT, wait is Wait.MAYBE or (rests_on_a_guess and not result.failure)
 
     def _has_a_reason(self, attempt: Attempt, result: Result, last: _Sighting) -> bool:
@@ -199,7 +202,7 @@ class Turn:
             return
         if self._known.is_a_change(attempt, result):
             self._changed = number
-        self._pairs[_pair(attempt)] = _Sighting(seen.times, number, result)
+        self._pairs[_pair(attempt)] = _Sighting(seen.times, number, result.handle, result.frame)
         self._known.add(number, attempt, result)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from loopwarden.dialects.bodies import parse
 from loopwarden.dialects.errors import Overloaded
 from loopwarden.gateway.actions.forward import Model
 from loopwarden.gateway.actions.preview import fetch_preview
+from loopwarden.gateway.actions.waiting import Waiting
 from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.reply.buffered import Proposal, restored
 from loopwarden.gateway.reply.writer import Writer
@@ -33,9 +34,7 @@ from loopwarden.trajectory.transcript import for_editing, shown_calls
 MOST_OPEN_HOLDS = 1_000
 """Past this many waiting requests, a new hold times out at once."""
 
-LOOK_S = 0.05
-ASK_STORE_S = 0.5
-"""How often a waiting request looks for a decision that was made on another replica."""
+SHORTEST_SLEEP_S = 0.05
 
 Errand = Callable[[], Awaitable[None]]
 
@@ -47,8 +46,13 @@ class Holds:
         self._model = model
         self._metrics = metrics
         self._waiting = 0
-        self.closing = False
-        """Set at shutdown. Holds stay open in the ledger, and their clients are told to resend."""
+        self._sleepers = Waiting(ledger)
+        self._closing = False
+
+    def close(self) -> None:
+        """Tells each held client to resend, at shutdown. The holds stay open in the ledger."""
+        self._closing = True
+        self._sleepers.wake_all()
 
     async def before_asking(
         self, request: Request, situation: Situation, verdict: Verdict, writer: Writer
@@ -119,29 +123,33 @@ class Holds:
     async def _watch(
         self, request: Request, hold: Hold, writer: Writer, meanwhile: Errand | None
     ) -> Decision:
-        opened, asked = request.opened, time.monotonic()
-        errand: asyncio.Future[None] | None = None
-        try:
+        opened = request.opened
+        with self._sleepers.for_records(opened) as changed, ExitStack() as over:
+            errands = meanwhile and asyncio.create_task(self._at_each_change(opened, meanwhile))
+            if errands:
+                errands.add_done_callback(lambda _: changed.set())
+                over.callback(errands.cancel)
             while (decision := _final_decision(opened, hold)) is None:
-                if self.closing:
+                changed.clear()
+                if self._closing:
                     raise Overloaded("The proxy is restarting. Send the request again to rejoin.")
                 if time.time() >= hold.deadline:
                     return await self._ledger.time_out(opened, hold)
+                if errands and errands.done():
+                    errands.result()
                 await (writer.keep_alive() if request.streamed else writer.pad())
-                if errand and errand.done():
-                    errand.result()
-                    errand = None
-                if meanwhile and errand is None:
-                    errand = asyncio.ensure_future(meanwhile())
-                await asyncio.sleep(LOOK_S)
-                if time.monotonic() - asked >= ASK_STORE_S:
-                    asked = time.monotonic()
-                    with suppress(StoreError):
-                        await self._ledger.reread(opened)
-        finally:
-            if errand:
-                errand.cancel()
+                seconds = min(hold.deadline - time.time(), writer.silence_left_s)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(max(seconds, SHORTEST_SLEEP_S)):
+                        await changed.wait()
         return decision
+
+    async def _at_each_change(self, opened: OpenRun, errand: Errand) -> None:
+        with self._sleepers.for_records(opened) as changed:
+            while True:
+                changed.clear()
+                await errand()
+                await changed.wait()
 
 
 def previewed(request: Request, situation: Situation, decided: Decided) -> Proposal | None:

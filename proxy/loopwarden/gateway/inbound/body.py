@@ -6,16 +6,11 @@ from typing import TypeVar
 
 from aiohttp import web
 
+from loopwarden.config.memory import Shares
 from loopwarden.dialects.errors import BadRequest, BodyTooLarge, Overloaded, UploadTimedOut
 from loopwarden.gateway.upstream.client import BROKEN_BODY
 
 T = TypeVar("T")
-
-LARGEST_BODY = 128 << 20
-"""For a supervised request, after decompression. Other routes are streamed and have no limit."""
-
-MOST_BYTES_IN_FLIGHT = 1 << 30
-"""Of the bodies of all open supervised requests together."""
 
 MOST_OPEN_REQUESTS = 4_096
 """Upstream connections are not limited, since requests would queue for them unseen."""
@@ -27,7 +22,8 @@ UPLOAD_S = 300.0
 class Intake:
     """Counts the open requests and their bytes, and refuses those beyond the limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, shares: Shares) -> None:
+        self.shares = shares
         self._open: dict[int, int] = {}  # The bytes that each open request holds.
         self._bytes = 0
 
@@ -41,8 +37,13 @@ class Intake:
     def release(self, request: web.BaseRequest) -> None:
         self._bytes -= self._open.pop(id(request), 0)
 
+    def drop_body(self, request: web.BaseRequest) -> None:
+        """Stops counting the bytes of a request that stays open without them."""
+        self._bytes -= self._open[id(request)]
+        self._open[id(request)] = 0
+
     async def read(self, request: web.BaseRequest) -> bytes:
-        _check_size(request.content_length or 0)
+        self._check_size(request.content_length or 0)
         if request.content.is_eof():  # It is all here, as most are, and needs no timer.
             return await self._read(request)
         try:
@@ -58,13 +59,23 @@ class Intake:
                 chunks.append(chunk := await request.content.readany())
                 self._open[name] += len(chunk)
                 self._bytes += len(chunk)
-                _check_size(self._open[name])
-                if self._bytes > MOST_BYTES_IN_FLIGHT:
-                    limit = MOST_BYTES_IN_FLIGHT >> 20
-                    raise Overloaded(f"{limit} MiB of requests are open already. Try again.")
+                self._check_size(self._open[name])
+                if self._bytes > self.shares.open_bodies:
+                    limit = self.shares.open_bodies >> 20
+                    raise Overloaded(
+                        f"{limit} MiB of requests are open already, which is all that the "
+                        "proxy's `memory_mb` allows. Try again."
+                    )
         except (web.RequestPayloadError, ConnectionError):
             raise BadRequest(BROKEN_BODY) from None
         return b"".join(chunks)
+
+    def _check_size(self, size: int) -> None:
+        if size > self.shares.largest_body:
+            raise BodyTooLarge(
+                f"The request is larger than {self.shares.largest_body >> 20} MiB, which is all "
+                "that the proxy's `memory_mb` allows."
+            )
 
 
 async def paced(work: Generator[None, None, T]) -> T:
@@ -76,8 +87,3 @@ async def paced(work: Generator[None, None, T]) -> T:
             result: T = done.value
             return result
         await asyncio.sleep(0)
-
-
-def _check_size(size: int) -> None:
-    if size > LARGEST_BODY:
-        raise BodyTooLarge(f"The request is larger than {LARGEST_BODY >> 20} MiB.")

@@ -84,6 +84,12 @@ class Writer:
         """Whether the client has had a byte."""
         return self.stream is not None or self._padded is not None
 
+    @property
+    def silence_left_s(self) -> float:
+        """How long it is until `keep_alive` or `pad` has something to write."""
+        patience = KEEP_ALIVE_S if self.has_begun else SILENCE_S
+        return self._wrote + patience - time.monotonic()
+
     def add_hidden_usage(self, reply: Json) -> None:
         self.hidden_usage = add_usage(self.hidden_usage, self._request.dialect.usage_in(reply))
 
@@ -110,13 +116,12 @@ class Writer:
         return await self.write(b"".join(self.splicer.pass_on(one, one.data()) for one in events))
 
     async def keep_alive(self) -> None:
-        if self.stream is None or time.monotonic() - self._wrote >= KEEP_ALIVE_S:
+        if self.stream is None or self.silence_left_s <= 0:
             await self.write(self.splicer.keep_alive())
 
     async def pad(self) -> None:
         """Keeps a reply that is not streamed alive, with whitespace, once it has been long."""
-        patience = SILENCE_S if self._padded is None else KEEP_ALIVE_S
-        if time.monotonic() - self._wrote < patience:
+        if self.silence_left_s > 0:
             return
         if self._padded is None:
             headers = {"Content-Type": "application/json", **self.ours.as_dict()}

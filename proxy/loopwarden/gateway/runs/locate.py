@@ -10,12 +10,13 @@ from typing import NamedTuple
 from aiohttp import web
 
 from loopwarden.dialects.base import Dialect
-from loopwarden.dialects.bodies import Unreadable, parse
+from loopwarden.dialects.bodies import HUGE, Unreadable, parse
 from loopwarden.dialects.compaction import quotable
 from loopwarden.dialects.errors import NotStored
-from loopwarden.dialects.reader import Reader
+from loopwarden.dialects.metering import text_size
+from loopwarden.dialects.reader import Read, Reader
 from loopwarden.dialects.routes import Endpoint
-from loopwarden.dialects.sizes import SLICE_MESSAGES, check_marks
+from loopwarden.dialects.sizes import SLICE_MESSAGES, check_size
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.gateway.inbound.body import paced
 from loopwarden.gateway.inbound.stored import check_owner
@@ -32,7 +33,7 @@ from loopwarden.supervision.matching import Clues
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.runs import Digests
 from loopwarden.supervision.summaries import phrases_of
-from loopwarden.trajectory.history import extend
+from loopwarden.trajectory.history import Reading, extend
 from loopwarden.trajectory.messages import Prompt, is_synthetic
 from loopwarden.trajectory.tasks import task_in
 from loopwarden.trajectory.text import excerpt, fingerprint
@@ -62,6 +63,7 @@ class Runs:
         self._parents = Parents(ledger, self._chains)
         self.claims = Claims(ledger)
         self._reader = Reader()
+        self._reading_a_huge_body = asyncio.Lock()
         self._accepted = accepted_keys
 
     async def locate(self, incoming: Incoming, caller: Caller, may_claim: bool = False) -> Request:
@@ -70,10 +72,11 @@ class Runs:
         dialect, link = endpoint.dialect, None
         digests = _digester(http, dialect, raw)
         if caller.upstream.has_key and dialect.keeps_history:
-            check_marks(raw)
+            check_size(raw)
             await check_owner(self._chains, caller.owner, dialect.references(parse(raw)))
         reading = self._reader.reading(caller.key, caller.policy.tuning)
-        body, history, messages = await paced(self._reader.read(dialect, raw, reading))
+        read = await self._read(dialect, raw, reading)
+        body, history, messages = read.body, read.history, read.messages
         if dialect.parent(body):
             raw, history, messages, link = await rebuild(
                 self._chains, caller, dialect, raw, body, reading
@@ -113,6 +116,13 @@ class Runs:
         opened, position = await track(self._ledger, arrival)
         if arrival.is_step:
             when_over.enter_context(self._ledger.connection(opened))
+            opened.known = read.known
+            self._reader.remember(read)
+            if history.steps > 1 and not (read.skipped or parent) and position.gained < position.at:
+                self._ledger.cache.misses.inc()
+            if read.skipped > len(history.entries) - position.gained:  # Another run had those.
+                items = dialect.items(parse(raw))
+                messages = list(dialect.read(items, 0, len(items)))
         is_first = arrival.is_step and position.gained == position.at
         task = task_in(messages) if is_first else ""
         if arrival.is_step and caller.policy.mode is not Mode.OFF:
@@ -145,11 +155,19 @@ class Runs:
             link=link,
             is_step=endpoint.is_step and not compacts,
             compacts=compacts,
+            text_size=text_size(raw) if parent else read.text_size,
         )
         if arrival.is_step:
             await self.claims.assign_payer(caller, opened)
         await self._parents.trace(request, task, messages)
         return request
+
+    async def _read(self, dialect: Dialect, raw: bytes, reading: Reading) -> Read:
+        work = self._reader.read(dialect, raw, reading)
+        if len(raw) <= HUGE:
+            return await paced(work)
+        async with self._reading_a_huge_body:
+            return await paced(work)
 
 
 def _digester(http: web.BaseRequest, dialect: Dialect, raw: bytes) -> Callable[[], Digests]:

@@ -1,0 +1,109 @@
+"""Counts the work that is done for many agents, and for those that wait."""
+
+import asyncio
+import random
+
+import pytest
+
+from loopwarden.gateway.actions import hold as holds
+from loopwarden.ledger import cache
+from tests.support import chat
+from tests.support.proxy import eventually, listed
+
+AGENTS = 12
+
+
+def work(agent, steps):
+    items = [chat.user(f"Mend part {agent}. " * 40)]
+    for step in range(steps):
+        items += chat.step(f"call_{agent}_{step}", "read", f"Part {agent}.{step}\n" * 9, n=step)
+    return items
+
+
+async def take_turns(proxy, *steps):
+    """Returns the runs that the agents were given."""
+    runs = set()
+    for step in steps:
+        for agent in range(AGENTS):
+            reply = await proxy.send(work(agent, step))
+            assert reply.action == "forward"
+            runs.add((agent, reply.run))
+        await proxy.service.ledger.flush()
+    return runs
+
+
+@pytest.fixture
+async def crowded(proxy):
+    """Returns the agents' runs, and the cache."""
+    return await take_turns(proxy, 30), proxy.service.ledger.cache
+
+
+async def test_a_full_cache_packs_runs_and_misses_none(proxy, crowded):
+    runs, runs_cache = crowded
+    runs_cache.limit = runs_cache.size * 0.8
+    assert await take_turns(proxy, 31, 32) == runs
+    assert await proxy.metric("cache_bytes") <= runs_cache.limit
+    assert await proxy.metric("cache_evictions_total", kind="packed") > 0
+    assert await proxy.metric("cache_misses_total") == 0
+
+
+async def test_a_cache_that_is_a_little_too_small_still_serves_most_agents(
+    proxy, crowded, monkeypatch
+):
+    runs, runs_cache = crowded
+    monkeypatch.setattr(cache, "randrange", random.Random(0).randrange)
+    runs_cache.limit = runs_cache.size * 0.53
+    assert await take_turns(proxy, 31, 32, 33) == runs
+    assert await proxy.metric("cache_bytes") <= runs_cache.limit
+    assert 0 < await proxy.metric("cache_misses_total") < 3 * AGENTS / 2
+
+
+async def test_idle_runs_make_room_before_live_ones_are_packed(proxy, crowded, monkeypatch):
+    _, runs_cache = crowded
+    monkeypatch.setattr(cache, "IDLE_S", 0)
+    runs_cache.limit = runs_cache.size
+    await proxy.send(work(AGENTS, 30))
+    assert await proxy.metric("cache_evictions_total", kind="idle") > 0
+    assert await proxy.metric("cache_evictions_total", kind="packed") == 0
+
+
+async def test_a_packed_run_keeps_its_nudges_and_is_halted(proxy, upstream):
+    runs_cache, nudges = proxy.service.ledger.cache, []
+    for step in range(12):
+        reply = await proxy.send(chat.loop(step, "Ship it. " * 80))
+        if reply.action == "halt":
+            break
+        nudges.append(upstream.last.nudges)
+        runs_cache.get(reply.run).pack()
+    assert (reply.action, nudges[-1], sorted(nudges)) == ("halt", 2, nudges)
+    assert await proxy.metric("cache_misses_total") == 0
+
+
+async def test_a_run_that_branches_off_another_has_its_whole_transcript(proxy):
+    await proxy.send(work(0, 3))
+    branch = await proxy.send(work(0, 2) + chat.step("call_other", "read", "Another part."))
+    assert "Part 0.0" in (await proxy.api(f"runs/{branch.run}")).raw.decode()
+
+
+async def test_the_setting_applies_at_once(idle_proxy):
+    proxy = await idle_proxy.start("memory_mb: 512")
+    await proxy.reconfigure("memory_mb: 1024")
+    assert proxy.service.ledger.cache.limit == 672 << 20
+
+
+async def test_an_idle_hold_sleeps_until_its_decision_and_stays_cached(idle_proxy, monkeypatch):
+    looks, look = [], holds._final_decision
+    monkeypatch.setattr(holds, "_final_decision", lambda *one: looks.append(1) or look(*one))
+    rules = "policies: {default: {breakpoints: {after: [deploy]}}}"
+    proxy = await idle_proxy.start(f"{rules}\nkeys: [{listed()}]")
+    held = asyncio.create_task(proxy.send(chat.loop(1), stream=True))
+    hold = await proxy.next_hold()
+    await eventually(lambda: proxy.metric("open_holds"))
+    proxy.service.ledger.cache.limit = 0
+    await proxy.send(work(0, 1))
+    await asyncio.sleep(0.3)
+    before = len(looks)
+    await asyncio.sleep(0.3)
+    assert len(looks) == before
+    await proxy.api(f"holds/{hold['id']}", {"decision": "continue"})
+    assert (await held).status == 200
