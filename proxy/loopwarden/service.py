@@ -12,7 +12,6 @@ from typing import Any
 from urllib.parse import quote
 
 from aiohttp import web
-from platformdirs import user_state_path
 from yarl import URL
 
 from loopwarden.config.loading import Overrides, load_to_serve
@@ -29,7 +28,7 @@ from loopwarden.gateway.server import Gateway
 from loopwarden.gateway.tracing.switch import start_tracing
 from loopwarden.gateway.upstream.client import LARGEST_HEADER
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.ledger.sqlite.store import SqliteStore
+from loopwarden.ledger.locations import BadLocation, store_at
 from loopwarden.ledger.store import InUse, Store
 from loopwarden.telemetry.logs import Lapses, log
 from loopwarden.telemetry.metrics import Lapse, Metrics
@@ -163,27 +162,10 @@ async def running(options: Options) -> AsyncIterator[Service]:
 
 
 def _store(location: str | None) -> Store:
-    if location and "://" in location:
-        return _redis(location)
-    path = Path(location).expanduser() if location else user_state_path("loopwarden") / "ledger.db"
-    return SqliteStore(path, to_serve=True)
-
-
-def _redis(url: str) -> Store:
-    """The messages do not quote the URL, which may hold a password."""
     try:
-        from loopwarden.ledger.redis.store import RedisStore
-
-        return RedisStore(url)
-    except ImportError:
-        raise CannotStart(
-            "A Redis ledger needs the `redis` extra: pip install '.[redis]'"
-        ) from None
-    except ValueError:
-        raise CannotStart(
-            "--store must be a path, or a valid redis:// or rediss:// URL "
-            "with its password percent-encoded."
-        ) from None
+        return store_at(location)
+    except BadLocation as error:
+        raise CannotStart(str(error)) from None
 
 
 def _keep_running(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> None:

@@ -42,7 +42,7 @@ def test_a_bad_line_is_numbered_and_the_rest_are_read(bad):
 
 
 def test_an_empty_file_is_an_error():
-    assert read(b"\n") == [BadLine(1, "the file holds no runs")]
+    assert read(b"\n") == [BadLine(1, "the file is empty")]
 
 
 def test_an_archive_that_is_cut_short_says_so():
@@ -55,3 +55,17 @@ def test_a_line_that_is_too_long_to_hold_is_skipped(monkeypatch):
     skipped, kept = read(f"{'x' * 900}\n{LINE}\n".encode())
     assert "longer than" in skipped.cause
     assert kept == Recorded(2, RUN)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_list_is_read_an_item_at_a_time(monkeypatch, indent):
+    monkeypatch.setattr(files, "_CHUNK", 16)
+    monkeypatch.setattr(files, "LONGEST_RUN", 400)
+    found = read(json.dumps([RUN] * 50, indent=indent).encode())
+    assert [one.body for one in found] == [RUN] * 50
+    assert found[-1].line == (2 + 49 * 9 if indent else 1)
+
+
+def test_a_list_that_is_cut_short_keeps_its_whole_items():
+    first, second = read(json.dumps([RUN, RUN]).encode()[:-9])
+    assert (first, type(second)) == (Recorded(1, RUN), BadLine)

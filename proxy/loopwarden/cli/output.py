@@ -26,7 +26,7 @@ def run_table(answer: View) -> Iterator[str]:
     rows = [("RUN", "KEY", "STATE", "STEPS", "TOKENS", "AGE", "TASK")]
     for main in answer["runs"]:
         for run in (main, *main.get("side_requests", ())):
-            age = _duration(time.time() - run["started"])
+            age = duration(time.time() - run["started"])
             counts = str(run["steps"]), f"{run['tokens']:,}", age
             task = run["task"] if run is main else f"(side request) {run['task']}"
             rows.append((run["id"], run["key"], run["state"], *counts, task))
@@ -51,7 +51,7 @@ def hold_cards(answer: View) -> Iterator[str]:
         yield "Nothing is waiting."
         return
     for hold in holds:
-        left = _duration(hold["deadline"] - time.time())
+        left = duration(hold["deadline"] - time.time())
         outcome = "refuse" if hold["kind"] == "tool" else hold["on_timeout"]
         clock = f"{outcome} in {left}" if hold["waits"] else "the run goes on"
         yield f"{hold['id']}  key {hold['key']}, step {hold['step']}; {clock}"
@@ -124,7 +124,7 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield f"{start}  {excerpt(last, room)}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, size in (("d", 86_400), ("h", 3_600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"

@@ -1,56 +1,76 @@
 """`loopwarden replay`."""
 
-import json
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from io import BufferedReader, RawIOBase
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
-from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, warn_of_plugins
+from loopwarden.cli import replay_output as output
+from loopwarden.cli.output import show
+from loopwarden.cli.progress import progress
+from loopwarden.cli.support import OptionalConfigFile, fail, failing_on, run_async, warn_of_plugins
 from loopwarden.config.loading import load
 from loopwarden.config.problems import ConfigError, unknown
-from loopwarden.config.settings import DEFAULT
-from loopwarden.dialects.bodies import Unreadable, as_text
-from loopwarden.replay.files import BadLine, read_runs
-from loopwarden.replay.judging import Replayer, Report, Summary
+from loopwarden.config.settings import DEFAULT, Settings
+from loopwarden.dialects.bodies import Unreadable
+from loopwarden.gateway.recording.prices import Prices
+from loopwarden.ledger.locations import BadLocation, store_at
+from loopwarden.ledger.store import StoreError, UnknownFormat
+from loopwarden.replay.copies import Copies
+from loopwarden.replay.judging import Replayer, Summary
+from loopwarden.replay.logs import KNOWN, Logs
+from loopwarden.replay.stored import Trial
 from loopwarden.telemetry.logs import origin
-from loopwarden.trajectory.text import excerpt
-
-PROGRESS_FROM_BYTES = 1 << 20
+from loopwarden.trajectory.text import printable
 
 
 def replay(
     files: Annotated[
-        list[Path],
-        typer.Argument(help="JSON Lines, plain or gzipped, or a request body. `-` is stdin."),
-    ],
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...", help=f"Logs, or folders of them. `-` is stdin. {KNOWN}"
+        ),
+    ] = None,
     config: OptionalConfigFile = None,
-    policy: Annotated[str, typer.Option(metavar="NAME", help="The policy to try.")] = DEFAULT,
+    policy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The policy to try, in place of `default` or of each key's own."
+        ),
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="PATH|URL", help="Read a ledger, and say what would change."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="PERIOD", help="Only a ledger's runs of the last 12h, 1d or so."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line for each run.")] = False,
 ) -> None:
-    """Show what a policy would have done to recorded runs."""
+    """Show what a policy would have done to the runs in logs, or in a ledger."""
+    if bool(files) == bool(store):
+        raise typer.BadParameter("give either logs, such as ~/.claude/projects, or --store")
+    if since is not None and not store:
+        raise typer.BadParameter("--since needs --store")
     warn_of_plugins()
     with failing_on(ConfigError):
-        policies = load(config).policies
-    if policy not in policies:
-        fail(f"--policy {policy}: {unknown('policy', policy, policies)}")
+        settings = load(config)
+    if policy is not None and policy not in settings.policies:
+        fail(f"--policy {policy}: {unknown('policy', policy, settings.policies)}")
     faults = _Faults()
-    replayer = Replayer(
-        policies[policy], lambda name, error: faults.tell(f"{name} crashed: {origin(error)}")
-    )
-    summary = Summary()
-    for path in files:
-        for run_id, report in _reports(path, replayer, faults):
-            summary.add(report)
-            (_print_json if as_json else _print_findings)(run_id, report)
-    if not as_json:
-        _print_summary(summary)
+    if store:
+        start = 0.0 if since is None else _moment(since)
+        run_async(_replay_store(store, start, Trial(settings, policy, faults.crashed), as_json))
+    else:
+        _replay_logs(files or (), settings, policy or DEFAULT, faults, as_json)
     if faults.count:
-        fail(f"Not everything could be judged: see the {_count(faults.count, 'error')} above.")
+        errors = output.count(faults.count, "error")
+        fail(f"Not everything could be judged: see the {errors} above.")
 
 
 class _Faults:
@@ -58,76 +78,68 @@ class _Faults:
 
     def tell(self, message: str) -> None:
         self.count += 1
-        print(message, file=sys.stderr)
+        _note([message])
+
+    def crashed(self, name: str, error: BaseException) -> None:
+        self.tell(f"{name} crashed: {origin(error)}")
 
 
-def _reports(path: Path, replayer: Replayer, faults: _Faults) -> Iterator[tuple[object, Report]]:
+def _replay_logs(
+    paths: Sequence[Path], settings: Settings, policy: str, faults: _Faults, as_json: bool
+) -> None:
+    prices = Prices(settings.prices, settings.fallback_price)
+    replayer = Replayer(settings.policies[policy], faults.crashed, prices)
+    logs, copies, summary = Logs(faults.tell, progress), Copies(), Summary()
+    for conversation, where, is_session in logs.read(paths):
+        try:
+            recording = copies.without_known(replayer.digest(conversation))
+        except Unreadable as error:
+            faults.tell(f"{where}: {error}")
+            continue
+        if recording:
+            report, name = replayer.replay(recording), conversation.name
+            summary.add(report)
+            lines = output.run_lines(name, report, conversation.task if is_session else "")
+            show(output.run_json(name, report), as_json, lines)
+    if as_json or not summary.runs:
+        _note(output.skipped_lines(logs))
+    else:
+        show({}, False, [*output.files_lines(logs), *output.summary_lines(summary)])
+    if not summary.runs:
+        if not faults.count:
+            _note([f"No run was found, so nothing was judged. {KNOWN}"])
+        raise typer.Exit(1)
+
+
+async def _replay_store(location: str, since: float, trial: Trial, as_json: bool) -> None:
+    kinds, summary = Counter[str](), Summary()
+    with failing_on(BadLocation, StoreError, UnknownFormat):
+        store = store_at(location, read_only=True)
+        try:
+            await store.open()
+            async for compared in trial.compare(store, since):
+                kinds[output.kind_of_change(compared)] += 1
+                summary.add(compared.report)
+                show(output.change_json(compared), as_json, output.change_lines(compared))
+        finally:
+            await store.close()
+    if trial.incomplete:
+        _note([f"Skipped {output.count(trial.incomplete, 'run')} with steps missing."])
+    _note(f"The ledger keeps too little to try {what}." for what in sorted(trial.untried))
+    if not summary.runs:
+        fail(f"The ledger holds no run{' from that period' if since else ''} to judge.")
+    if not as_json:
+        show({}, False, [*output.changes_lines(kinds), *output.summary_lines(summary)])
+
+
+def _moment(since: str) -> float:
+    units = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
     try:
-        opened = _open(path)
-    except OSError as error:
-        faults.tell(f"{path}: {error.strerror}")
-        return
-    with opened as file:
-        for run in read_runs(file):
-            try:
-                if isinstance(run, BadLine):
-                    raise Unreadable(run.cause)
-                yield run.body.get("id", f"{path.name}:{run.line}"), replayer.judge(run.body)
-            except Unreadable as error:
-                faults.tell(f"{path}:{run.line}: {error}")
+        return time.time() - float(since[:-1]) * units[since[-1:]]
+    except (ValueError, KeyError):
+        fail("--since: write a time ago such as 12h or 7d")
 
 
-def _open(path: Path) -> AbstractContextManager[BufferedReader]:
-    if str(path) == "-":
-        return nullcontext(cast(BufferedReader, sys.stdin.buffer))
-    if not sys.stderr.isatty() or path.stat().st_size < PROGRESS_FROM_BYTES:
-        return path.open("rb")
-    return _with_progress(path)
-
-
-@contextmanager
-def _with_progress(path: Path) -> Iterator[BufferedReader]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    bar = Progress(
-        console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    )
-    with bar, bar.open(path, "rb", description=escape(path.name)) as file:
-        yield BufferedReader(cast(RawIOBase, file))
-
-
-def _print_json(run_id: object, report: Report) -> None:
-    interventions = [
-        {
-            "step": one.step,
-            "action": one.finding.action,
-            "watcher": one.finding.watcher,
-            "reason": one.finding.reason,
-        }
-        for one in report.verdicts
-    ]
-    print(json.dumps({"id": run_id, "steps": report.steps, "interventions": interventions}))
-
-
-def _print_findings(run_id: object, report: Report) -> None:
-    if not report.verdicts:
-        return
-    print(f"{excerpt(as_text(run_id), 200)} ({_count(report.steps, 'step')})")
-    for one in report.verdicts:
-        if not one.again:
-            found = one.finding
-            print(f"  step {one.step:<4} {found.action:<6} {found.watcher}: {found.reason}")
-    print()
-
-
-def _print_summary(summary: Summary) -> None:
-    print(f"{summary.touched} of {_count(summary.runs, 'run')} touched, {summary.halted} halted.")
-    for watcher, runs in summary.watchers.most_common():
-        print(f"  {watcher}: {_count(runs, 'run')}")
-    print(f"Halts would have saved {summary.saved} of {_count(summary.requests, 'request')}.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _note(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)

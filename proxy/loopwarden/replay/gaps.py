@@ -1,12 +1,11 @@
 """Reads the times that a recorded run may give for its steps."""
 
-from loopwarden.dialects.bodies import Json, Unreadable
+from loopwarden.dialects.bodies import Unreadable
 from loopwarden.supervision.gaps import pack_gap
 
 
-def read_gaps(body: Json, steps: int) -> bytes:
+def read_gaps(gaps: object, steps: int) -> bytes:
     """Packs a run's `gaps` as the proxy would, one byte for each step. Raises `Unreadable`."""
-    gaps = body.get("gaps")
     if gaps is None:
         return b""
     if not isinstance(gaps, list):

@@ -66,7 +66,8 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", timeout=0.02, uri=True)
 
 
-def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+def format_of(connection: sqlite3.Connection, path: Path) -> int:
+    """0 for an empty file. Raises `UnknownFormat`."""
     (application,) = connection.execute("PRAGMA application_id").fetchone()
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     (tables,) = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
@@ -74,6 +75,11 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
         raise UnknownFormat(f"{path} is another program's database. Choose another --store.")
     if version > FORMAT:
         raise UnknownFormat(too_new(str(path), version))
+    return int(version)
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    version = format_of(connection, path)
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
         connection.executescript(
             f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE; {script}; "

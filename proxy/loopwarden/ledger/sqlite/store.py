@@ -8,7 +8,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,17 +45,21 @@ _FIND = f"""
 class SqliteStore(Store):
     shared = False
 
-    def __init__(self, path: Path, *, to_serve: bool = False) -> None:
-        """Only one store at a time can have a file open `to_serve`."""
+    def __init__(self, path: Path, *, to_serve: bool = False, read_only: bool = False) -> None:
+        """Only one store at a time can have a file open `to_serve`.
+
+        A `read_only` store neither creates its file nor migrates it.
+        """
         self.path = path
         self._to_serve = to_serve
+        self._read_only = read_only
         self._lock: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._writer: sqlite3.Connection | None = None
         self._reader: sqlite3.Connection | None = None
 
     async def open(self) -> None:
-        await self._in_thread(self._connect)
+        await self._in_thread(self._check if self._read_only else self._connect)
 
     async def find(self, probe: Probe) -> list[StoredRun]:
         tips = [indexed(probe.owner, tip) for tip in probe.tips]
@@ -159,6 +163,13 @@ class SqliteStore(Store):
             yield
         except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
             raise StoreError(f"{self.path}: {error}") from error
+
+    def _check(self) -> None:
+        if not self.path.is_file():
+            raise StoreError(f"{self.path}: there is no such file")
+        with closing(schema.open_for_reading(self.path)) as connection:
+            if not schema.format_of(connection, self.path):
+                raise StoreError(f"{self.path}: the file holds no ledger")
 
     def _connect(self) -> sqlite3.Connection:
         if self._writer is None:
