@@ -7,7 +7,8 @@ import pytest
 from tests.replay import writers
 from tests.replay.writers import HEALTHY, LOOP, USD, WRITERS, codex_line, save
 from tests.support import chat
-from tests.support.replaying import ESCALATION, actions, replay, replayed
+from tests.support.operator import policy
+from tests.support.replaying import ESCALATION, REMEDIES, actions, replay, replayed
 
 every_format = pytest.mark.parametrize("write", WRITERS)
 
@@ -50,6 +51,24 @@ def test_budgets_are_tried_on_the_logs_usage_and_times(runs, tmp_path):
         budget = f"{{run: {{{limit}}}, action: halt, warn_at: 1}}"
         config.write_text(f"policies: {{default: {{watchers: {{budget: {budget}}}}}}}")
         assert actions(runs(writers.codex(HEALTHY), "--config", config)[0])[0] == (step, "halt")
+
+
+def test_remedies_are_shown_like_nudges(tmp_path):
+    (tmp_path / "loopwarden.yaml").write_text(policy(escalation=REMEDIES))
+    log = save(tmp_path / "log.jsonl", writers.claude_code(LOOP))
+    printed = replay(log, "--config", tmp_path / "loopwarden.yaml").stdout
+    assert [line.partition(":")[0] for line in printed.splitlines() if "  step " in line] == [
+        "  step 3    nudge    repeat",
+        "  step 5    nudge    repeat",
+        "  step 6    withhold repeat",
+        "  step 7    withhold repeat",
+        "  step 8    hand_off repeat",
+        "  step 9    hand_off repeat",
+        "  step 10   hand_off repeat",
+        "  step 11   halt     repeat",
+    ]
+    assert "step 6    withhold repeat: `shell` was run 6 times" in printed
+    assert "Stalled for 9 requests" in printed
 
 
 def test_a_halt_saves_nothing_once_a_person_has_spoken(tmp_path):

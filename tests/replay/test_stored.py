@@ -7,10 +7,11 @@ import pytest
 
 from loopwarden.replay import stored
 from tests.support import chat
+from tests.support.operator import policy
 from tests.support.proxy import listed
 from tests.support.redis import redis_server
-from tests.support.replaying import ESCALATION, actions, from_store, replay
-from tests.support.scripts import call
+from tests.support.replaying import ESCALATION, REMEDIES, actions, from_store, replay
+from tests.support.scripts import Move, call, stuck
 
 
 @pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.replicas)])
@@ -59,6 +60,20 @@ async def test_only_another_policy_changes_anything(ledger, tmp_path, shadow, mo
     assert contents() == before
 
 
+@pytest.mark.parametrize("shadow", [False, True])
+async def test_remedies_are_found_again_and_missed(proxy, upstream, agent, shadow):
+    await proxy.restart(policy(escalation=REMEDIES), shadow=shadow)
+    upstream.script = lambda seen: stuck(seen) if seen.steps < 14 else Move("I give up.")
+    await agent.run()
+    await proxy.stop()
+    (same,) = await from_store(proxy.store, "--config", proxy.config)
+    assert {"withhold", "hand_off"} < {action for _, action in actions(same, "recorded")}
+    assert same["added"] + same["removed"] == []
+    (plain,) = await from_store(proxy.store)
+    assert (6, "withhold") in actions(plain, "removed")
+    assert actions(plain, "added") == [(8, "halt")]
+
+
 async def test_each_run_is_tried_under_its_keys_policy_while_the_proxy_serves(proxy, tmp_path):
     await proxy.restart(f"keys: [{listed()}]\ntranscripts: none")
     await proxy.send_each(looping("make", 2))
@@ -70,13 +85,14 @@ async def test_each_run_is_tried_under_its_keys_policy_while_the_proxy_serves(pr
     assert found == {"ci": [(0, "veto"), (1, "veto")], "unknown": []}
 
 
-async def test_what_cannot_be_tried_is_named_and_is_no_change(proxy, upstream, tmp_path):
-    budget = "{tokens: 1, action: halt}"
+async def test_what_cannot_be_tried_is_named_and_is_no_change(proxy, upstream, agent):
+    budget = "{tokens: 250, action: halt}"
     config = f"policies: {{default: {{tools: {{deny: [rm]}}, watchers: {{budget: {budget}}}}}}}"
     await proxy.restart(config)
     moves = iter([call("rm"), *[call("ls")] * 5])
     upstream.script = lambda seen: next(moves)
-    assert (await proxy.send_each(chat.loop(1)))[-1].action == "halt"
+    await agent.run()
+    assert agent.actions[-1] == "halt"
     await proxy.stop()
     done = await asyncio.to_thread(replay, "--store", proxy.store, "--config", proxy.config)
     assert "0 of 1 run would change." in done.stdout

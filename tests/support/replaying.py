@@ -9,6 +9,7 @@ from loopwarden.cli.main import app
 
 ESCALATION = [(3, "nudge"), (5, "nudge"), (8, "halt")]
 """What the default policy does about one call that keeps failing."""
+REMEDIES = {"remedies": ["withhold", "hand_off"], "hand_off": {"model": "strong"}}
 
 
 def replay(*arguments):

@@ -1,7 +1,7 @@
 """What `replay` prints."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from loopwarden.cli.output import duration
@@ -9,7 +9,7 @@ from loopwarden.dialects.bodies import as_text
 from loopwarden.replay.formats.table import BODIES
 from loopwarden.replay.judging import Report, Summary
 from loopwarden.replay.logs import Logs
-from loopwarden.replay.stored import Compared, Done
+from loopwarden.replay.stored import Compared, Done, done_in
 from loopwarden.trajectory.text import excerpt
 from loopwarden.trajectory.usage import Spend
 from loopwarden.watchers.base import Action
@@ -36,10 +36,7 @@ def run_lines(name: object, report: Report, task: str) -> Iterator[str]:
     yield f"{excerpt(as_text(name), LONGEST_NAME)} ({count(report.steps, 'step')})"
     if task:
         yield f"  Task: {excerpt(task, LONGEST_TASK)}"
-    for one in report.verdicts:
-        if not one.again:
-            found = one.finding
-            yield f"  {_finding(Done(one.step, found.action, found.watcher, found.reason))}"
+    yield from (f"  {line}" for line in _aligned(done_in(report)))
     if report.stalled.tokens:
         _, tokens, *rest = _cells(report.stalled)
         amounts = [count(report.stalled.requests, "request"), f"{tokens} tokens", *rest]
@@ -95,8 +92,9 @@ def change_lines(compared: Compared) -> Iterator[str]:
         return
     run = compared.run
     yield f"{run.id} ({count(run.steps, 'step')}, key {run.key}, policy {compared.policy})"
-    for one, sign in sorted(changes, key=lambda change: change[0].step):
-        yield f"{sign} {_finding(one)}"
+    changes.sort(key=lambda change: change[0].step)
+    for (_, sign), line in zip(changes, _aligned([one for one, _ in changes]), strict=True):
+        yield f"{sign} {line}"
     yield ""
 
 
@@ -127,8 +125,10 @@ def _halts(findings: Iterable[Done]) -> bool:
     return any(one.action is Action.HALT for one in findings)
 
 
-def _finding(one: Done) -> str:
-    return f"step {one.step:<4} {one.action:<6} {one.watcher}: {one.reason}"
+def _aligned(findings: Sequence[Done]) -> Iterator[str]:
+    width = max(len(action) for action in (Action.NOTIFY, *(one.action for one in findings)))
+    for one in findings:
+        yield f"step {one.step:<4} {one.action:<{width}} {one.watcher}: {one.reason}"
 
 
 def _spend_json(spend: Spend) -> dict[str, float]:

@@ -162,7 +162,9 @@ class _Run:
         if asked.reply and verdict.action is not Action.HALT and situation.policy.can_veto:
             checked = check_calls(situation, Offer([asked.reply], self._reading))
             self._commit(checked)
-            return Verdict(finding=checked.finding or verdict.finding, stall=verdict.stall)
+            # The refusal of a withheld call is a part of the remedy that has been reported.
+            if checked.finding and checked.action is not Action.WITHHOLD:
+                return Verdict(finding=checked.finding, stall=verdict.stall)
         return verdict
 
     def _move_on(self, now: float) -> None:

@@ -38,6 +38,15 @@ class Done(NamedTuple):
     reason: str
 
 
+def done_in(report: Report) -> list[Done]:
+    """A halt that still holds at later requests is given once."""
+    return [
+        Done(one.step, one.finding.action, one.finding.watcher, one.finding.reason)
+        for one in report.verdicts
+        if not one.again
+    ]
+
+
 @dataclass(frozen=True, slots=True)
 class Compared:
     run: Run
@@ -48,11 +57,7 @@ class Compared:
 
     @property
     def after(self) -> list[Done]:
-        return [
-            Done(one.step, one.finding.action, one.finding.watcher, one.finding.reason)
-            for one in self.report.verdicts
-            if not one.again
-        ]
+        return done_in(self.report)
 
     @property
     def added(self) -> list[Done]:
