@@ -11,7 +11,7 @@ from loopwarden.config.keys import digest
 from loopwarden.config.loading import validate
 from loopwarden.config.problems import ConfigError
 from loopwarden.console import app
-from tests.support import chat
+from tests.support import chat, scripts
 from tests.support.proxy import ADMIN_TOKEN
 
 LIMITED = "dummy-token-of-our-team"
@@ -33,15 +33,17 @@ ABOUT_ONE = {
 }
 """With a body to send. For another key's run, each answers as for one that does not exist."""
 
+SEARCHES = ["?q=task", "?label=team", "?user=theirs", "?name=theirs-job"]
 ABOUT_MANY = {
-    "GET /api/runs": ["", "?key=theirs", "?state=running", "?limit=1"],
+    "GET /api/runs": ["", "?key=theirs", "?state=running", "?limit=1", *SEARCHES],
+    "GET /api/holds": [""],
     "GET /api/spend": [""],
     "GET /api/groups": [""],
     "GET /api/policies": [""],
 }
 """With queries to try. Given the first, each shows the admin both keys, and the team its own."""
 
-CLOSED = {"GET /metrics", "GET /api/holds"}
+CLOSED = {"GET /metrics"}
 
 ABOUT_NONE = {
     *("GET /", "GET /static", "GET /healthz", "GET /readyz", "GET /api/status"),
@@ -98,9 +100,9 @@ async def proxy(built, idle_proxy):
 
 
 @pytest.fixture
-async def teams(proxy):
+async def teams(proxy, upstream):
     """Each has a run with a card, and says its own name wherever a client can."""
-    teams = []
+    teams, upstream.script = [], scripts.stuck
     for name, key in KEYS.items():
         headers = {"x-loopwarden-run": f"{name}-job", "x-loopwarden-labels": f"team={name}"}
         for steps in range(3):
@@ -137,6 +139,13 @@ async def test_another_keys_run_seems_not_to_exist_and_is_left_alone(proxy, team
         assert status in (200, 409), (route, text)
         assert not theirs.is_in(text), route
     assert (await proxy.api(f"runs/{theirs.run}")).body == before
+
+
+async def test_a_name_is_looked_up_among_the_tokens_own_runs(proxy, teams):
+    missing = await call(proxy, "GET /api/runs/nobodys-job")
+    assert await call(proxy, "GET /api/runs/theirs-job") == missing
+    await proxy.send(chat.loop(0), key=KEYS["theirs"], headers={"x-loopwarden-run": "ours-job"})
+    assert json.loads((await call(proxy, "GET /api/runs/ours-job"))[1])["id"] == teams[0].run
 
 
 async def test_lists_and_sums_leave_the_other_key_out(proxy, teams):

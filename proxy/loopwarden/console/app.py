@@ -7,13 +7,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from loopwarden.config.settings import Settings
+from loopwarden.console.api.addressing import confine
 from loopwarden.console.api.holds import HoldRoutes
 from loopwarden.console.api.reports import ReportRoutes
 from loopwarden.console.api.runs import RunRoutes
 from loopwarden.console.auth import CALLER, Auth
 from loopwarden.console.http import handle_errors
 from loopwarden.console.probes import METRICS
-from loopwarden.console.scope import SCOPE, Scope, confine
+from loopwarden.console.scope import SCOPE, Scope
 from loopwarden.console.tokens import Keyring
 from loopwarden.ledger.ledger import Ledger
 

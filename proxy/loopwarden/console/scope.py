@@ -2,8 +2,8 @@
 
 A route is closed to such a token, unless one of these two opens it:
 
-- Its path begins with `/api/runs/{id}` or `/api/holds/{id}`. `confine` then checks that run before
-  the handler is called.
+- Its path begins with `/api/runs/{id}` or `/api/holds/{id}`. `addressing.confine` then checks that
+  run before the handler is called.
 - Its handler is marked `@scoped`, and shows only what `request[SCOPE]` has.
 """
 
@@ -14,16 +14,9 @@ from aiohttp import web
 
 from loopwarden.config.access import TokenSettings
 from loopwarden.config.settings import Settings
-from loopwarden.console.http import ApiError
-from loopwarden.ledger.controls import Missing
-from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision.holds import run_of
 from loopwarden.supervision.runs import Run
 
 H = TypeVar("H", bound=Callable[..., object])
-
-_ONE_RUN = "/api/runs/{id}"
-_ONE_HOLD = "/api/holds/{id}"
 
 
 class Scope:
@@ -33,6 +26,11 @@ class Scope:
         self.keys = frozenset(token.keys)
         """Empty for a token that is not limited."""
         self._names = {key.sha256: key.name for key in settings.keys} if self.keys else {}
+
+    @property
+    def owners(self) -> list[str]:
+        """The digests of those of `keys` that are listed."""
+        return [digest for digest, name in self._names.items() if name in self.keys]
 
     def has_key(self, name: str) -> bool:
         return not self.keys or name in self.keys
@@ -56,21 +54,5 @@ def scoped(handler: H) -> H:
     return handler
 
 
-async def confine(request: web.Request, ledger: Ledger) -> None:
-    """Refuses a request that would reach past its scope. Another key's run seems not to exist."""
-    scope, route = request[SCOPE], request.match_info.route
-    if not scope.keys or route.resource is None:
-        return
-    path = route.resource.canonical
-    if path.startswith(_ONE_RUN):
-        await _require(ledger, scope, request.match_info["id"], "run")
-    elif path.startswith(_ONE_HOLD):
-        await _require(ledger, scope, run_of(request.match_info["id"]), "hold")
-    elif getattr(route.handler, "__func__", route.handler) not in _SCOPED:
-        raise ApiError(403, "This token is limited to some keys, and this route is about all.")
-
-
-async def _require(ledger: Ledger, scope: Scope, run_id: str, kind: str) -> None:
-    opened = await ledger.open_run(run_id)
-    if opened is None or not scope.has_run(opened.run):
-        raise Missing(f"There is no such {kind}.")
+def is_scoped(handler: object) -> bool:
+    return getattr(handler, "__func__", handler) in _SCOPED

@@ -11,6 +11,7 @@ from typing import ClassVar
 from msgspec import msgpack
 
 from loopwarden.config.settings import Settings
+from loopwarden.ledger.sieve import Sieve, Sifted
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun
 from loopwarden.trajectory.entries import Entry
@@ -108,6 +109,10 @@ class Store(ABC):
     @abstractmethod
     async def latest(self, before: float, count: int) -> list[Run]:
         """The runs whose last request came before that time, the latest first."""
+
+    @abstractmethod
+    async def sift(self, sieve: Sieve, before: float, count: int) -> Sifted:
+        """Those of `latest` that pass. Runs of one time are looked at together, past `count`."""
 
     @abstractmethod
     async def held_runs(self) -> list[str]:

@@ -30,8 +30,16 @@ class Facts(Struct, frozen=True, omit_defaults=True):
 
     def has_label(self, wanted: str) -> bool:
         """`wanted` is `name:value`, or a name alone for any value."""
-        pairs = self.labels.items()
-        return any(wanted in (name, f"{name}:{value}", f"{name}={value}") for name, value in pairs)
+        return _has(self.labels, wanted)
+
+    def has_metadata(self, wanted: str) -> bool:
+        return _has(self.metadata, wanted)
+
+    def words(self) -> Iterator[str]:
+        """What a search for words looks through."""
+        yield from (self.model, self.client, self.user, self.trace)
+        for name, value in (*self.labels.items(), *self.metadata.items()):
+            yield f"{name}={value} {name}:{value}"
 
 
 NO_FACTS = Facts()
@@ -53,3 +61,8 @@ def bounded(pairs: Iterable[tuple[str, str]], key: str) -> dict[str, str]:
         text = REDACTED if is_secret else excerpt(value, LONGEST_VALUE, key)
         kept.setdefault(excerpt(name, LONGEST_NAME, key), text)
     return kept
+
+
+def _has(pairs: dict[str, str], wanted: str) -> bool:
+    spellings = ((name, f"{name}:{value}", f"{name}={value}") for name, value in pairs.items())
+    return any(wanted in one for one in spellings)

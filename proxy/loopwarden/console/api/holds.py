@@ -11,6 +11,7 @@ from pydantic import Field
 from loopwarden.console.api import schema, views
 from loopwarden.console.auth import CALLER
 from loopwarden.console.http import ApiError, json_response, parse_body
+from loopwarden.console.scope import SCOPE, scoped
 from loopwarden.ledger import reports
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.controls import Conflict, Controls
@@ -50,8 +51,10 @@ class HoldRoutes:
             web.post("/api/holds/{id}/preview", self._preview),
         ]
 
+    @scoped
     async def _list(self, request: web.Request) -> web.Response:
-        found = await self._views(await self._controls.open_holds())
+        scope, every = request[SCOPE], await self._controls.open_holds()
+        found = await self._views([(one, hold) for one, hold in every if scope.has_run(one.run)])
         holds = [hold for hold in found if hold.waits]
         cards = [hold for hold in found if not hold.waits]
         return json_response(schema.HoldList(holds=holds, cards=cards))

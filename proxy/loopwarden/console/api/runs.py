@@ -13,7 +13,7 @@ from loopwarden.console.api.adjusting import RUN_WATCHERS, SettingsBody
 from loopwarden.console.api.holds import LONGEST_MESSAGE
 from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.auth import CALLER
-from loopwarden.console.http import ApiError, bad_input, json_response, parse_body, validate
+from loopwarden.console.http import ApiError, bad_input, json_response, parse_body
 from loopwarden.console.scope import SCOPE, scoped
 from loopwarden.ledger import reports
 from loopwarden.ledger.controls import Controls, Missing
@@ -54,8 +54,7 @@ class RunRoutes:
 
     @scoped
     async def _list(self, request: web.Request) -> web.Response:
-        given = {name: value for name, value in request.query.items() if value}
-        query, ledger = validate(given, listing.RunQuery), self._ledger
+        query, ledger = listing.RunQuery.of(request.query), self._ledger
         await ledger.flush()
         owners = {key.sha256 for key in self._settings().keys if key.name == query.key}
         runs, cursor = await listing.page(ledger, query, owners, request[SCOPE])

@@ -25,10 +25,11 @@ export function usePolling(route) {
     /** @param {Polled} previous */
     async function poll(previous) {
       if (stopped || route.token) return;
+      const began = performance.now();
       const next = await load(route, previous);
       if (stopped) return;
       setPolled(next);
-      if (next.session !== null) setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS, next);
+      if (next.session !== null) setTimeout(poll, pauseAfter(performance.now() - began), next);
     }
     poll(polled);
     document.addEventListener("visibilitychange", refresh);
@@ -39,6 +40,12 @@ export function usePolling(route) {
   }, [route, refreshes]);
 
   return { ...polled, refresh };
+}
+
+/** A costly page, such as a search of a large ledger, is asked for less often. @param {number} tookMs */
+function pauseAfter(tookMs) {
+  if (document.hidden) return HIDDEN_POLL_MS;
+  return Math.min(HIDDEN_POLL_MS, Math.max(POLL_MS, 4 * tookMs));
 }
 
 /** @param {import("./routes.js").Route} route @param {Polled} previous @returns {Promise<Polled>} */

@@ -14,7 +14,7 @@ import * as spend from "./pages/spend.js";
 const PAGES = [
   [/^\/$/, "Needs you", "#/", home],
   [/^\/holds\/([\w-]+)$/, "Hold", "#/", { ...run, load: run.loadByHold }],
-  [/^\/runs\/([\w-]+)$/, "Run", "#/runs", run],
+  [/^\/runs\/(.+)$/, "Run", "#/runs", run],
   [/^\/runs$/, "Runs", "#/runs", runs],
   [/^\/spend$/, "Spend", "#/spend", spend],
   [/^\/policies$/, "Policies", "#/policies", policies],
@@ -24,7 +24,8 @@ const PAGES = [
 export function routeOf(hash) {
   const [path, query] = hash.slice(1).split("?");
   const [pattern, title, section, page] = PAGES.find(([one]) => one.test(path)) ?? PAGES[0];
-  const id = pattern.exec(path)?.[1] ?? "";
+  // It may be a run's name, which the API takes as one part of a path.
+  const id = (pattern.exec(path)?.[1] ?? "").replace(/[/\\#]/g, encodeURIComponent);
   const token = new URLSearchParams(path).get("token"); // From the sign-in link.
   return { ...page, title, section, path, id, token, query: new URLSearchParams(query) };
 }

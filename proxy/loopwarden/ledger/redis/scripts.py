@@ -11,7 +11,9 @@
 The scripts work out their own keys, so Redis Cluster is not supported.
 """
 
+from loopwarden.ledger.sieve import TASK_BYTES
 from loopwarden.ledger.store import MOST_CANDIDATES
+from loopwarden.trajectory.transcript import TASK
 
 PREFIX = "loopwarden:"
 RECORD = "record:"
@@ -32,6 +34,42 @@ for _, id in ipairs(ids) do
     end
 end
 return found
+"""
+
+# As `Sieve.passes`. Returns the edge, and the runs that pass. ARGV: the exclusive time to begin at,
+# how many runs to look at, and the sieve. It comes as counted lists: its parts, and then its words.
+SIFT = f"""
+local at = 2
+local function take() at = at + 1 return ARGV[at] end
+local function list(read)
+    local items = {{}}
+    for i = 1, tonumber(take()) do items[i] = read() end
+    return items
+end
+local function choices() return list(take) end
+local parts = list(choices)
+local words = list(choices)
+local function holds(packed, wanted)
+    for _, any_of in ipairs(wanted) do
+        local found = false
+        for _, one in ipairs(any_of) do found = found or string.find(packed, one, 1, true) end
+        if not found then return false end
+    end
+    return true
+end
+local index, before, passed = '{PREFIX}runs', ARGV[1], {{}}
+local last = redis.call(
+    'ZREVRANGEBYSCORE', index, before, '-inf', 'WITHSCORES', 'LIMIT', ARGV[2] - 1, 1)
+for _, id in ipairs(redis.call('ZREVRANGEBYSCORE', index, before, last[2] or '-inf')) do
+    local run = redis.call('HGET', '{PREFIX}run:' .. id, 'run')
+    local passes = run and holds(run, parts)
+    if passes and #words > 0 then
+        local task = redis.call('HGET', '{PREFIX}passages:' .. id, '{TASK}') or ''
+        passes = holds(string.lower(run .. string.sub(task, 1, {TASK_BYTES})), words)
+    end
+    if passes then table.insert(passed, run) end
+end
+return {{last[2] or '', passed}}
 """
 
 # A replica that is behind must not move a run back, nor undo the answer to its latest request.

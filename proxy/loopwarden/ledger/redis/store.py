@@ -20,6 +20,7 @@ from loopwarden.config.settings import Settings
 from loopwarden.ledger import store as stored
 from loopwarden.ledger.redis import scripts
 from loopwarden.ledger.redis.scripts import PREFIX
+from loopwarden.ledger.sieve import AnyOf, Sieve, Sifted
 from loopwarden.ledger.store import (
     DAY_S,
     FORMAT,
@@ -108,6 +109,12 @@ class RedisStore(Store):
             )
             bodies = await self._each("HGET", "run", [one.decode() for one in ids], "run")
             return [stored.unpack_run(body) for body in bodies.values()]
+
+    async def sift(self, sieve: Sieve, before: float, count: int) -> Sifted:
+        arguments = (f"({before!r}", count, *_counted(sieve.parts), *_counted(sieve.words))
+        with self._faults():
+            edge, bodies = await self._redis.eval(scripts.SIFT, 0, *arguments)
+            return Sifted(list(map(stored.unpack_run, bodies)), float(edge) if edge else None)
 
     async def held_runs(self) -> list[str]:
         with self._faults():
@@ -214,6 +221,12 @@ def _address(url: str) -> str:
     if "@" in parts.query + parts.fragment:
         raise ValueError("a password must be percent-encoded")
     return parts.netloc.rpartition("@")[2]
+
+
+def _counted(wanted: Sequence[AnyOf]) -> Iterator[object]:
+    yield len(wanted)
+    for choices in wanted:
+        yield from (len(choices), *choices)
 
 
 def _sums(accounts: Mapping[str, Spend]) -> Iterator[object]:

@@ -16,6 +16,7 @@ import msgspec
 
 from loopwarden.config.settings import Settings
 from loopwarden.ledger import store as stored
+from loopwarden.ledger.sieve import TASK_BYTES, Sieve, Sifted
 from loopwarden.ledger.sqlite import lock, schema, writing
 from loopwarden.ledger.sqlite.writing import BALANCES, NUMBER, as_json
 from loopwarden.ledger.store import MOST_CANDIDATES, Batch, Store, StoreError, link_id
@@ -39,6 +40,13 @@ _FIND = f"""
         UNION ALL SELECT runs.number FROM json_each(?) AS probed, runs WHERE runs.number IN (
             SELECT number FROM runs WHERE mark = probed.value
             ORDER BY updated DESC LIMIT {MOST_CANDIDATES}))
+"""
+
+_EDGE = "SELECT updated FROM runs WHERE updated < ? ORDER BY updated DESC LIMIT 1 OFFSET ?"
+_WITH_TASKS = f"""
+    SELECT body, CASE WHEN ? THEN (
+        SELECT substr(body, 1, {TASK_BYTES}) FROM passages WHERE run = number AND at = {TASK}) END
+    FROM runs WHERE updated < ? AND updated >= ? ORDER BY updated DESC
 """
 
 
@@ -95,6 +103,14 @@ class SqliteStore(Store):
         query = "SELECT number, body FROM runs WHERE updated < ? ORDER BY updated DESC LIMIT ?"
         runs = await self._read_values(stored.unpack_run, query, before, count)
         return list(runs.values())
+
+    async def sift(self, sieve: Sieve, before: float, count: int) -> Sifted:
+        last = await self._read(_EDGE, before, count - 1)
+        edge = last[0][0] if last else None
+        rows = await self._read(_WITH_TASKS, bool(sieve.words), before, edge or 0)
+        bodies = [body for body, task in rows if sieve.passes(body, task or b"")]
+        with self._faults():
+            return Sifted(list(map(stored.unpack_run, bodies)), edge)
 
     async def held_runs(self) -> list[str]:
         rows = await self._read("SELECT DISTINCT runs.id FROM open_holds JOIN runs ON number = run")

@@ -5,6 +5,7 @@ import { Cards } from "../parts/card.js";
 import { Commands } from "../parts/controls.js";
 import { limitsInWords } from "../parts/limits.js";
 import { Review } from "../parts/opinions.js";
+import { OwnerFacts } from "../parts/owner.js";
 import { Settings } from "../parts/settings.js";
 import { cost, reviewerCost, SubAgents } from "../parts/spend.js";
 import { Timeline } from "../parts/timeline.js";
@@ -49,6 +50,7 @@ export function Page({ data: [run, tree], id }) {
       <${Fact} label="Started">${ago(run.started)}<//>
       <${Fact} label="Active">${ago(run.updated)}<//>
       <${Fact} label="Run"><code>${run.id}</code><//>
+      <${OwnerFacts} name=${run.name} facts=${run.facts} />
     </dl>
     <div class="columns">
       <div class="page">

@@ -1,6 +1,7 @@
 import { inputTo } from "../actions.js";
 import { get } from "../api.js";
 import { NoRuns, RunTable } from "../parts/run-table.js";
+import { address, Chosen, Search } from "../parts/search.js";
 import { html } from "../ui.js";
 
 const STATES = ["running", "nudged", "held", "halted", "bypassed", "answered", "failed"];
@@ -8,12 +9,6 @@ const BESIDES_WATCHERS = ["breakpoint", "bypass", "person", "tools"];
 
 /** @param {{query: URLSearchParams}} params */
 export const load = (params) => Promise.all([get("runs?{query}", params), get("policies")]);
-
-/** This page's address, with changes. @param {URLSearchParams} query @param {object} changes */
-function address(query, changes) {
-  const pairs = Object.entries({ ...Object.fromEntries(query), ...changes });
-  return `#/runs?${new URLSearchParams(pairs.filter(([, value]) => value))}`;
-}
 
 /** @param {{query: URLSearchParams, label: string, values: string[]}} props */
 function Filter({ query, label, values }) {
@@ -34,12 +29,14 @@ export function Page({ data: [{ runs, next }, { keys, built_in: builtIn }], quer
   return html`
     <div class="bar">
       <h1 tabindex="-1">Runs</h1>
+      <${Search} query=${query} />
       <div class="filters">
         <${Filter} query=${query} label="Key" values=${keys.map((key) => key.name)} />
         <${Filter} query=${query} label="State" values=${STATES} />
         <${Filter} query=${query} label="Watcher" values=${watchers} />
       </div>
     </div>
+    <${Chosen} query=${query} />
     ${runs.length ? html`<${RunTable} runs=${runs} />` : empty}
     <nav class="pager" aria-label="More runs">
       ${query.has("cursor") && html`<a href=${address(query, { cursor: "" })}>Latest</a>`}

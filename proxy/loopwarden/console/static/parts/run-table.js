@@ -1,12 +1,18 @@
 import { AppContext } from "../actions.js";
 import { ago, badge, compact, taskOf, toolName, whole } from "../format.js";
 import { html, useContext } from "../ui.js";
+import { Owner } from "./owner.js";
 import { cost } from "./spend.js";
+
+/** Without a task, the run's name is already its title. @param {Api.RunView} run */
+const task = (run) => html`
+  <a href="#/runs/${run.id}">${taskOf(run)}</a>
+  <${Owner} name=${run.task && run.name} facts=${run.facts} />`;
 
 /** @type {[heading: string, style: string, cell: (run: Api.RunView) => unknown][]} */
 const COLUMNS = [
   ["State", "state", (run) => badge(run.state)],
-  ["Task", "task", (run) => html`<a href="#/runs/${run.id}">${taskOf(run)}</a>`],
+  ["Task", "task", task],
   ["Key", "key", (run) => run.key],
   ["Findings", "watchers", (run) => run.watchers.map(toolName)],
   ["Steps", "number steps", (run) => whole(run.steps)],
