@@ -17,6 +17,7 @@ recoveries = ours("recoveries_total", "key")
 recovered = recoveries.where(mode="enforce")
 # Recoveries are declared for the watchers that find stalls, so this leaves out other nudges.
 nudges = enforced.where(action="nudge").having(recovered, "key", "watcher")
+endings = ours("stall_endings_total", "key")
 groups = ours("group_runs_total", "key")
 stalled = groups.where(event="stalled")
 
@@ -46,7 +47,7 @@ HEADLINES = (
     ),
     Stat(
         "Nudges that worked",
-        "Of the nudges about a stall in this period, the share after which the run changed course.",
+        "Of the nudges about a stall in this period, the share that real progress followed.",
         {"share": share(recovered.count(), nudges.count())},
         Unit.SHARE,
         empty="No nudges",
@@ -102,9 +103,15 @@ STUCK = (
 NUDGES = (
     Graph(
         "Nudges and recoveries",
-        "Nudges about a stall, and runs that changed course after one. The gap is nudges ignored.",
+        "Nudges about a stall, and stalls after which the run made real progress.",
         {"nudges": nudges.per_minute(), "recoveries": recovered.per_minute()},
         Unit.PER_MINUTE,
+    ),
+    Bars(
+        "How stalls ended",
+        "Only a run that made real progress has recovered. One that answered without any gave up.",
+        {"{{ending}} ({{mode}})": ranked(endings.count("ending", "mode"))},
+        link=Link("Runs that gave up", "runs?ending=gave_up"),
     ),
     Bars(
         "Nudges that worked, by watcher",
@@ -224,7 +231,7 @@ SHADOW = (
     ),
     Bars(
         "Recovered with no nudge",
-        "Runs that changed course by themselves. Where there are many, the watcher is early.",
+        "Runs that made real progress by themselves. Where there are many, the watcher is early.",
         {"{{key}}: {{watcher}}": ranked(recoveries.where(mode="shadow").count("key", "watcher"))},
         link=BY_BOTH,
     ),

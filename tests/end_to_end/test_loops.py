@@ -34,15 +34,18 @@ async def test_a_stuck_model_is_nudged_twice_and_then_halted(proxy, upstream, ne
 
 
 @both_ways
-@pytest.mark.parametrize("finishes_at", [0, 10], ids=["answers at once", "works on"])
-async def test_a_model_that_heeds_the_nudge_counts_as_recovered(
-    proxy, upstream, new_agent, stream, finishes_at
+@pytest.mark.parametrize(
+    ("finishes_at", "recoveries"), [(0, 0), (10, 1)], ids=["answers at once", "works on"]
+)
+async def test_a_model_that_heeds_the_nudge_has_recovered_if_it_works_on(
+    proxy, upstream, new_agent, stream, finishes_at, recoveries
 ):
     upstream.script = heeds_a_nudge(then=healthy(finishes_at))
     agent = new_agent(stream=stream)
     assert await agent.run() == "Done."
     assert agent.actions.count("nudge") == 1
-    assert await proxy.metric("recoveries_total") == 1
+    assert await proxy.metric("recoveries_total") == recoveries
+    assert await proxy.metric("stall_endings_total") == 1
 
 
 @both_ways

@@ -168,15 +168,15 @@ async def test_a_whole_reply_that_breaks_is_a_clear_error(proxy, upstream, raw):
     assert "broke off" in reply.body["error"]["message"]
 
 
-async def test_a_long_answer_after_a_nudge_counts_as_a_recovery(proxy, upstream, new_agent):
+async def test_a_long_answer_after_a_nudge_ends_the_stall(proxy, upstream, new_agent):
     upstream.script = heeds_a_nudge(then=lambda seen: Move("A full report. " * 2_000))
     await new_agent().run()
-    assert await proxy.metric("recoveries_total") == 1
+    assert await proxy.metric("stall_endings_total") == 1
 
 
-@pytest.mark.parametrize(("events", "recoveries"), [(EVENTS, 1), (EVENTS[:2], 0)])
-async def test_a_client_that_hangs_up_has_recovered_only_if_the_answer_was_whole(
-    proxy, upstream, events, recoveries
+@pytest.mark.parametrize(("events", "endings"), [(EVENTS, 1), (EVENTS[:2], 0)])
+async def test_a_client_that_hangs_up_ends_its_stall_only_if_the_answer_was_whole(
+    proxy, upstream, events, endings
 ):
     upstream.script = stuck
     nudged_at, _ = await proxy.loop_until_nudged()
@@ -185,7 +185,7 @@ async def test_a_client_that_hangs_up_has_recovered_only_if_the_answer_was_whole
     async with proxy.open(json=STREAMED | {"messages": history}) as response:
         await response.content.readexactly(len(b"".join(events)))
     await asyncio.wait_for(cancelled.wait(), PATIENCE_S)
-    assert await proxy.metric("recoveries_total") == recoveries
+    assert await proxy.metric("stall_endings_total") == endings
 
 
 async def test_stopping_lets_an_open_stream_finish(proxy, upstream):

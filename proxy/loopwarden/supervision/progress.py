@@ -1,8 +1,9 @@
-"""Follows a run as it moves on: its state, its recoveries, and the cards that it leaves behind."""
+"""Follows a run as it moves on: its state, its stalls, and the cards that it leaves behind."""
 
 from loopwarden.supervision import bypasses, holds, slots, steering
 from loopwarden.supervision.commands import mark_applied
-from loopwarden.supervision.records import Intervention, Order, Recovery
+from loopwarden.supervision.episodes import open_episode
+from loopwarden.supervision.records import Ending, Order, StallEnded
 from loopwarden.supervision.runs import State
 from loopwarden.supervision.situation import Draft, Situation
 from loopwarden.supervision.slots import Records
@@ -19,11 +20,10 @@ def at_request(draft: Draft, action: Action, finding: Finding | None) -> tuple[S
             holds.close(draft, hold, "A person has started a new turn.")
         elif hold.at < situation.at and hold.waits:
             holds.close(draft, hold, "The agent has gone on without it.")
-    nudge = _open_nudge(draft)
-    if nudge and situation.supervisor.calm_at > nudge.at:
-        draft.add(slots.recovery(nudge.at), Recovery(nudge.at, situation.now))
-        nudge = None
-    found = nudge or finding
+    _end_stall(draft)
+    episode = open_episode(draft.records)
+    found = episode.last if episode else finding
+    nudge = episode.last_nudge if episode else None
     stall = Stall(found.watcher, found.shadow) if found and finds_stalls(found.watcher) else None
     is_bypassed = bypasses.notice(draft)
     if action is Action.HALT:
@@ -34,9 +34,6 @@ def at_request(draft: Draft, action: Action, finding: Finding | None) -> tuple[S
 def at_answer(situation: Situation) -> Records:
     """What is recorded when the model replies with no call, and so ends its turn."""
     draft = Draft(situation)
-    # A nudged model that answers at last has changed course, and sends nothing further.
-    if nudge := _open_nudge(draft):
-        draft.add(slots.recovery(nudge.at), Recovery(nudge.at, situation.now))
     for hold in steering.undecided(draft.records):
         if hold.at <= situation.at:
             holds.close(draft, hold, "The model has answered.")
@@ -46,26 +43,28 @@ def at_answer(situation: Situation) -> Records:
     return draft.writes
 
 
-def nudge_before(records: Records, recovery: Recovery) -> Intervention:
-    """The nudge that a run has recovered from."""
-    nudges = filter(_is_nudge_or_halt, steering.by_time(records, Intervention))
-    return [one for one in nudges if one.at == recovery.at and one.action is Action.NUDGE][-1]
+def at_closing_words(situation: Situation, words: str) -> Records:
+    """What is recorded of an open stall when the model ends its turn with these words."""
+    episode = open_episode(situation.records)
+    if episode is None:
+        return {}
+    ending = situation.supervisor.headway.ending_at_answer(words, since=episode.last.at)
+    if ending is None:
+        return {}
+    return {slots.stall_ended(episode.first.at): StallEnded(situation.at, situation.now, ending)}
 
 
-def _open_nudge(draft: Draft) -> Intervention | None:
-    """This turn's latest nudge about a stall, unless the run has recovered or halted since."""
-    latest = max(
-        filter(_is_nudge_or_halt, steering.each(draft.records, Intervention)),
-        key=lambda one: (one.at, one.time),
-        default=None,
-    )
-    if latest is None or latest.action is Action.HALT:
-        return None
-    is_over = latest.at <= draft.situation.supervisor.turn_began
-    return None if is_over or slots.recovery(latest.at) in draft.records else latest
-
-
-def _is_nudge_or_halt(one: Intervention) -> bool:
-    if one.action is Action.HALT:
-        return not one.shadow
-    return one.action is Action.NUDGE and finds_stalls(one.watcher)
+def _end_stall(draft: Draft) -> None:
+    """Ends the stall that the run was in before this request, if that is now over."""
+    situation, supervisor = draft.situation, draft.situation.supervisor
+    episode = open_episode(situation.records)
+    if episode is None:
+        return
+    if episode.last.at < supervisor.turn_began:
+        end = StallEnded(supervisor.turn_began - 1, situation.now, Ending.STOPPED)
+    elif supervisor.headway.has_recovered(since=episode.last.at):
+        # A finding of this very request, such as a review's, begins another stall.
+        end = StallEnded(situation.at - 1, situation.now, Ending.RECOVERED)
+    else:
+        return
+    draft.add(slots.stall_ended(episode.first.at), end)

@@ -28,13 +28,48 @@ class Intervention(Struct, frozen=True, tag="intervention"):
     shadow: bool = False
     is_repeat: bool = False
     """People have been told of this very halt, and nothing has happened since."""
+    spent: Spend | None = None
+    """What the run had spent before this request. Older ledgers did not note it."""
 
 
 class Recovery(Struct, frozen=True, tag="recovery"):
-    """The run changed course after the nudge that it was given `at` that point."""
+    """Only in older ledgers: the run moved on or answered, after its nudge `at` that point."""
 
     at: int
     time: float
+
+
+class Ending(StrEnum):
+    """How a stall has ended."""
+
+    RECOVERED = "recovered"
+    GAVE_UP = "gave_up"
+    STOPPED = "stopped"
+    STUCK = "stuck"
+    """It has not ended."""
+    UNJUDGED = "unjudged"
+    """It has a `Recovery`, which does not tell the first two apart."""
+
+
+class StallEnded(Struct, frozen=True, tag="stall_ended"):
+    """A stall's end, unless that is a halt, which is on record already."""
+
+    at: int
+    time: float
+    ending: Ending
+    spent: Spend | None = None
+    """What the run had spent by then."""
+
+
+class Rating(Struct, frozen=True, tag="rating"):
+    """A person's mark on a finding. With no `mark`, it takes an earlier one back."""
+
+    finding: str
+    mark: Literal["right", "wrong"] | None
+    by: str
+    time: float
+    number: int
+    """Its place among the run's ratings, as for a command."""
 
 
 class Remedy(Struct, frozen=True, tag="remedy", omit_defaults=True):
@@ -302,6 +337,8 @@ Record = (
     | Revision
     | Intervention
     | Recovery
+    | StallEnded
+    | Rating
     | Remedy
     | Repair
     | Stop

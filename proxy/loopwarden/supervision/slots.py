@@ -20,12 +20,14 @@ from loopwarden.supervision.records import (
     Opinion,
     Preview,
     PreviewAsked,
+    Rating,
     Record,
     Recovery,
     Remedy,
     Repair,
     Review,
     ReviewAsked,
+    StallEnded,
     Stop,
     Told,
     WrapUp,
@@ -90,6 +92,10 @@ def intervention(mode: str, action: Action, at: int, source: str) -> Slot[Interv
 
 def recovery(nudged_at: int) -> Slot[Recovery]:
     return Slot(f"recovery:{nudged_at}")
+
+
+def stall_ended(began_at: int) -> Slot[StallEnded]:
+    return Slot(f"stall_ended:{began_at}")
 
 
 def repair(mode: str, kind: str, occasion: str) -> Slot[Repair]:
@@ -165,6 +171,10 @@ def applied(command_id: str) -> Slot[Applied]:
 
 def adjustment(name: str) -> Slot[Adjustment]:
     return Slot(f"adjustment:{name}")
+
+
+def rating(number: int) -> Slot[Rating]:
+    return Slot(f"rating:{number}")
 
 
 # What the reviewer says

@@ -11,6 +11,7 @@ from typing import Any
 from loopwarden.supervision.escalation import Escalation
 from loopwarden.supervision.gaps import gap_at
 from loopwarden.supervision.policy import Policy
+from loopwarden.supervision.recovery import Headway
 from loopwarden.supervision.steering import EVERYTHING, Approval
 from loopwarden.supervision.stuck import Stuck
 from loopwarden.supervision.verdict import Finding, finding_of, strongest
@@ -73,8 +74,6 @@ class Supervisor:
         """How far into the run's entries it is."""
         self.turn_began = 0
         """How many entries came before this turn's first step."""
-        self.calm_at = 0
-        """How many entries there were when progress last left nothing to escalate."""
         self.on_crash = on_crash
         self.limit_watchers = self._made(stalls=False)
         self._habits = Habits()
@@ -137,6 +136,7 @@ class Supervisor:
         self._turn = Turn(tools.is_exempt, tools.is_polling, self._habits, allowance)
         self._unanswered: Speech | None = None
         self.turn_began = self.folded
+        self.headway = Headway()
         self._forgive_stalls()
         self.limits = StandingFinding()
         if spent := self._consult(self.limit_watchers, lambda watcher: watcher.begin_turn()):
@@ -187,8 +187,7 @@ class Supervisor:
         # It is too late to veto a call that has run, as one that was written as text always has.
         nudges = [replace(one, action=Action.NUDGE) for one in stalls if one.action in _ESCALATING]
         escalated = self._escalation.follow(step, nudges)
-        if step.progressed and not nudges and self._escalation.calm:
-            self.calm_at = self.folded
+        self.headway.see(step, self.folded, [one.evidence for one in stalls])
         outright = (one for one in stalls if one.action not in _ESCALATING)
         self.stalls.settle((escalated, *outright), self.folded, step.progressed)
 

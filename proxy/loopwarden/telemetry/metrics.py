@@ -90,7 +90,12 @@ class Metrics:
             *("key", "watcher", "action", "mode"),
         )
         self.recoveries = self._counter(
-            "recoveries", "Runs that changed course after a nudge.", "key", "watcher", "mode"
+            "recoveries", "Stalls after which the run made real progress.", "key", "watcher", "mode"
+        )
+        self.stall_endings = self._counter(
+            "stall_endings",
+            "Stalls that have ended: the run `recovered`, `gave_up` or was `stopped`.",
+            *("key", "ending", "mode"),
         )
         self.decisions = self._counter(
             "decisions", "Holds decided, by a `person` or a `timeout`.", "key", "outcome", "by"

@@ -87,6 +87,8 @@ class Model:
                     self.record.proofs.of_edges(request, edges, given)
                 if is_whole:
                     self.record.journal.gave(request, None)
+                if is_whole and tap and tap.decoded:
+                    self.record.journal.judge_stall(request, situation, tap.decoded)
                 if is_whole and not edges.called:
                     self.record.journal.answered(request, situation)
                     kept = b"".join(edges.kept)

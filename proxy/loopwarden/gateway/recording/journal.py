@@ -16,16 +16,19 @@ from loopwarden.gateway.request import Request
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import progress, slots
+from loopwarden.supervision.episodes import Episode, ended_by, is_stalled
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import (
+    Ending,
     Intervention,
     Record,
-    Recovery,
     Repair,
     RepairKind,
+    StallEnded,
     Stop,
     WrapUp,
 )
+from loopwarden.supervision.recovery import closing_words
 from loopwarden.supervision.refusals import Kind
 from loopwarden.supervision.runs import State, group_of
 from loopwarden.supervision.situation import Situation
@@ -98,18 +101,22 @@ class Journal:
         self, request: Request, writes: Mapping[str, Record], hold: str | None = None
     ) -> None:
         """Writes records behind, and reports those that are new. `hold` is the one they open."""
+        new = []
         for slot, record in writes.items():
-            if not self._ledger.note(request.opened, slot, record):
-                continue
+            if isinstance(record, Intervention | StallEnded):
+                record = replace(record, spent=request.opened.spend)
+            if self._ledger.note(request.opened, slot, record):
+                new.append(record)
+        for record in new:
             match record:
                 case Intervention():
                     self._report_intervention(request, record, hold)
-                case Recovery():
-                    self._report_recovery(request, record)
                 case Repair():
                     self._report_repair(request, record)
                 case Revision():
                     self._report_revision(request, record)
+            if episode := ended_by(request.opened.records, record):
+                self._report_ending(request, episode)
 
     async def keep(self, request: Request, slot: Slot[R], record: R) -> None:
         """Stores a record that stands even with the store down, and then lives in memory alone."""
@@ -203,11 +210,18 @@ class Journal:
         for observer in self.observers:
             observer.replied(request, reply)
 
+    def judge_stall(self, request: Request, situation: Situation, reply: Json) -> None:
+        """Ends the run's stall, if it is in one and this whole reply closes its turn."""
+        if not (is_stalled(request.opened.records) and _may_end_turn(request)):
+            return
+        said = next(iter(request.dialect.replies(reply)), None)
+        if said and (words := closing_words(said)) is not None:
+            now = replace(situation, now=time.time())
+            self.write(request, progress.at_closing_words(now, words))
+
     def answered(self, request: Request, situation: Situation) -> None:
-        """Ends the turn at a reply with no call, unless the model acts through text."""
-        history = request.history
-        acts_through_text = not history.native and history.entries[-1].author is Author.TOOL
-        if request.opened.run.length == request.at and not acts_through_text:
+        """Ends the turn at a reply with no call."""
+        if _may_end_turn(request):
             self.write(request, progress.at_answer(replace(situation, now=time.time())))
             self.stuck_runs.note(request.opened.run, request.at, None)
             self.set_state(request, State.ANSWERED)
@@ -238,11 +252,12 @@ class Journal:
             for listener in self.listeners:
                 listener(Notice(one.action, key, run.id, one.step, one.watcher, one.reason, hold))
 
-    def _report_recovery(self, request: Request, recovery: Recovery) -> None:
-        opened = request.opened
-        nudge = progress.nudge_before(opened.records, recovery)
-        self._metrics.recoveries[request.caller.name, nudge.watcher, Mode.of(nudge.shadow)].inc()
-        if not opened.run.stall_ended:
+    def _report_ending(self, request: Request, episode: Episode) -> None:
+        opened, key, mode = request.opened, request.caller.name, Mode.of(episode.credited.shadow)
+        self._metrics.stall_endings[key, episode.ending, mode].inc()
+        if episode.ending is Ending.RECOVERED:
+            self._metrics.recoveries[key, episode.credited.watcher, mode].inc()
+        if episode.ending is not Ending.STOPPED and not opened.run.stall_ended:
             self._ledger.update(opened, stall_ended=True)
             self._count_in_group(request, "ended")
 
@@ -264,3 +279,10 @@ class Journal:
     def _count_in_group(self, request: Request, event: str) -> None:
         if (group := request.opened.run.group) and request.is_step:
             self._metrics.group_runs[request.caller.name, group, event].inc()
+
+
+def _may_end_turn(request: Request) -> bool:
+    """Not if the run has gone on since, nor if the model acts through text and so never calls."""
+    history = request.history
+    acts_through_text = not history.native and history.entries[-1].author is Author.TOOL
+    return request.opened.run.length == request.at and not acts_through_text

@@ -4,7 +4,7 @@ from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.routes import DIALECTS
 from loopwarden.supervision.policy import Mode, Policy
-from loopwarden.supervision.records import PERSON, HoldKind, Outcome, RepairKind
+from loopwarden.supervision.records import PERSON, Ending, HoldKind, Outcome, RepairKind
 from loopwarden.supervision.refusals import Kind
 from loopwarden.supervision.runs import Group
 from loopwarden.supervision.tool_rules import TOOLS
@@ -58,6 +58,8 @@ def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
     metrics.interventions.declare([key], [PERSON], commands, [Mode.ENFORCE])
     for family in (metrics.recoveries, metrics.stuck_runs):
         family.declare([key], filter(finds_stalls, policy.watching), modes)
+    endings = (Ending.RECOVERED, Ending.GAVE_UP, Ending.STOPPED)
+    metrics.stall_endings.declare([key], endings, modes if policy.mode is not Mode.OFF else ())
     if policy.control_group:
         metrics.group_runs.declare([key], Group, ("began", "stalled", "ended"))
         metrics.tokens_after_stall.declare([key], Group)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from loopwarden.dialects import compaction
-from loopwarden.dialects.bodies import Unreadable
+from loopwarden.dialects.bodies import Json, Unreadable
 from loopwarden.gateway.recording.background import Background
 from loopwarden.gateway.recording.endings import Endings
 from loopwarden.gateway.recording.journal import Journal
@@ -17,6 +17,7 @@ from loopwarden.gateway.reply.buffered import Proposal
 from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision.episodes import is_stalled
 from loopwarden.supervision.situation import Situation
 from loopwarden.telemetry.metrics import Metrics
 
@@ -33,20 +34,22 @@ class Recorder:
         self.links = Links(ledger)
 
     def tap(self, request: Request) -> Tap | None:
-        """What listens to a relayed reply, if its run could be confused or it may be a summary."""
+        """Listens to a reply that may be a summary, or whose run is stalled or has look-alikes."""
         opened, dialect = request.opened, request.dialect
         is_in_doubt = opened.run.is_at_opening or opened.has_twins or bool(opened.records)
         is_in_doubt &= request.is_step and not opened.run.name
         is_wanted = is_in_doubt or any(one.reads_replies for one in self.observers)
+        is_wanted |= request.is_step and is_stalled(opened.records)
         summarises = request.compacts or may_summarise(request)
         if not (is_wanted or summarises):
             return None
         sent, request = request.raw if summarises else b"", request.without_body()
 
-        async def read(raw: bytes) -> None:
+        async def read(raw: bytes) -> Json | None:
             is_summary = summarises and may_be_summary(request, raw)
             if not (is_wanted or is_summary):
-                return
+                return None
+            reply = None
             with suppress(Unreadable):
                 reply = compaction.reply_in(dialect, raw)
                 if is_in_doubt or is_summary:
@@ -57,6 +60,7 @@ class Recorder:
                     await self.summaries.note(request, reply, sent)
             if request.streamed:  # A whole reply is flushed once, with its spend.
                 await self.journal.flush_for_replicas(request)
+            return reply
 
         return Tap(dialect.stream_endings, read)
 
@@ -67,6 +71,7 @@ class Recorder:
         self.proofs.of_reply(request, proposal.reply, writer.splicer.shown_id)
         if proposal.complete:
             self.journal.gave(request, proposal.reply, writer.earlier_text)
+            self.journal.judge_stall(request, situation, proposal.reply)
         await self.summaries.consider(request, proposal.reply)
         choices = request.dialect.replies(proposal.reply)
         if proposal.complete and choices and not any(said.calls for said in choices):

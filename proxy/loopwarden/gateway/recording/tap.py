@@ -2,21 +2,30 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from loopwarden.dialects.bodies import Json
+
 LARGEST_REPLY = 8 << 20
 """Of a reply that is kept while it is relayed."""
 
 MOST_READINGS = 3
 """A stream is read when it seems to end, and a model's own text can look like an ending."""
 
+Reader = Callable[[bytes], Awaitable[Json | None]]
+
 
 class Tap:
-    """Hands a whole reply to `read` before the client has its end."""
+    """Hands a whole reply to a reader before the client has its end."""
 
-    def __init__(self, endings: Sequence[bytes], read: Callable[[bytes], Awaitable[None]]) -> None:
+    def __init__(self, endings: Sequence[bytes], reader: Reader) -> None:
+        self.decoded: Json | None = None
+        """The reply, if the reader has decoded it."""
         self._endings = endings
-        self.read = read
+        self._reader = reader
         self._reply = bytearray()
         self._readings = 0
+
+    async def read(self, raw: bytes) -> None:
+        self.decoded = await self._reader(raw)
 
     async def add(self, chunk: bytes) -> None:
         """Takes a stream's next chunk."""
