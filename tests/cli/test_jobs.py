@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from docs.generate import DOCS
-from tests.cli.commands import run
+from tests.cli.commands import run, serving
 from tests.support import chat, scripts
 from tests.support.proxy import KEY
 from tests.support.redis import redis_server
@@ -174,6 +174,14 @@ async def test_a_store_that_cannot_be_opened_is_told_and_the_limit_still_binds(
     done = await in_job("run", "--store", "agent.py", "--max-usd", 0.00001, *COMMAND, RUNS="2")
     assert "store is failing" in done.stderr
     assert (len(upstream.received), (tmp_path / "agent.py").read_text()) == (1, AGENT)
+
+
+async def test_a_store_that_another_is_using_is_refused(in_job, upstream, tmp_path):
+    with serving("--store", "ledger.db", home=tmp_path, upstream=upstream.url):
+        done = await in_job("run", "--store", "ledger.db", *COMMAND)
+    assert (done.returncode, upstream.received) == (1, [])
+    (message,) = done.stderr.splitlines()
+    assert "Another Loopwarden is serving from ledger.db" in message
 
 
 async def test_the_guide_works_as_it_is_written(in_job, upstream, tmp_path):

@@ -1,6 +1,7 @@
 """Spend that a reply's plain `usage` does not show."""
 
 import asyncio
+import json
 
 import pytest
 from aiohttp import web
@@ -142,6 +143,43 @@ async def test_fast_mode_is_billed_at_its_own_rate(proxy, new_agent, monkeypatch
     assert costs[1] == pytest.approx(2 * costs[0]) != 0
 
 
+@pytest.mark.parametrize("settings", [{}], ids=["relayed"])
+@pytest.mark.parametrize(
+    ("asked", "named", "usd"),
+    [
+        (None, "priority", 0.25),
+        ("priority", "default", 0.125),
+        ("priority", None, 0.25),
+        ("auto", "flex", 0.0625),
+    ],
+)
+async def test_a_service_tier_is_billed_at_its_own_rate(
+    proxy, upstream, stream, settings, asked, named, usd
+):
+    await proxy.restart(policy(**settings))
+    choice = {"message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+    reply = {"choices": [choice], "usage": {"prompt_tokens": 100_000}}
+    body = json.dumps(reply | ({"service_tier": named} if named else {}))
+    if stream:
+        events = f"data: {body}\n\ndata: [DONE]\n\n"
+        upstream.answer_with(body=events.encode(), content_type="text/event-stream")
+    else:
+        upstream.answer_with(body=body.encode())
+    sent = await proxy.send([chat.user("Hurry.")], model="gpt-5", stream=stream, service_tier=asked)
+    assert (await spend_of(proxy, sent.run))["usd"] == pytest.approx(usd)
+
+
+@pytest.mark.parametrize(
+    ("model", "fields"), [("claude-opus-5", {"speed": "fast"}), ("gpt-5", {"service_tier": "fast"})]
+)
+async def test_an_estimate_has_the_rate_that_was_asked_for(proxy, model, fields):
+    costs = []
+    for asked in ({}, fields):
+        sent = await proxy.send(LONG, model=model, stream=True, **asked)
+        costs.append((await spend_of(proxy, sent.run))["usd"])
+    assert costs[1] == pytest.approx(2 * costs[0], rel=0.01) != 0
+
+
 @pytest.mark.parametrize(("trusted", "usd", "unpriced"), [("true", 0.5, 0), ("null", 0, 2)])
 async def test_a_stated_cost_counts_where_it_is_trusted(
     proxy, upstream, new_agent, monkeypatch, stream, trusted, usd, unpriced
@@ -183,6 +221,11 @@ BEDROCK = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
         ("gpt-4o", {"priced_as": "groq"}, 0.25),
         ("deepseek-r1:8b", {}, None),
         ("ollama/deepseek-r1:latest", {}, None),
+        ("deepseek-r1:8B", {}, None),
+        ("deepseek-r1:q4_K_M", {}, None),
+        ("ollama_chat/deepseek-r1", {}, None),
+        ("unsloth/DeepSeek-R1-GGUF", {}, None),
+        ("deepseek/deepseek-r1:free", {"priced_as": "openrouter"}, 0),
         ("deepseek-r1", {"priced_as": "local"}, 0),
     ],
 )

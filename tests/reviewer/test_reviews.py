@@ -93,6 +93,13 @@ async def test_a_slow_reviewer_is_given_up_on(proxy, judge):
     assert await proxy.metric("reviews_total", result="timeout") == 1
 
 
+async def test_a_review_that_times_out_has_its_question_counted(proxy, judge):
+    judge.waits()
+    await judge.appoint(timeout_s=0.05, sections={"prices": {"small": {"input": 1, "output": 1}}})
+    await reviewed(proxy, judge)
+    assert await proxy.metric("cost_usd_total", by="reviewer") > 0
+
+
 async def test_a_late_verdict_waits_for_a_new_step_and_a_resend_agrees(proxy, upstream, judge):
     judge.says(verdict("concern"))
     go = judge.waits()
@@ -196,6 +203,17 @@ async def test_its_cost_is_counted_apart(proxy, judge):
     await reviewed(proxy, judge)
     assert await proxy.metric("cost_usd_total", by="reviewer") == pytest.approx(0.001 + 0.0007)
     assert await proxy.metric("tokens_total", kind="input") == 6 * 100
+
+
+@pytest.mark.parametrize(
+    ("settings", "usd"), [({}, 0.25), ({"priced_as": "local"}, 0), ({"trust_cost": True}, 0.3)]
+)
+async def test_its_cost_is_that_at_its_own_upstream(proxy, judge, settings, usd):
+    reply = json.dumps({"usage": {"prompt_tokens": 100_000}}).encode()
+    judge.server.answer_with(body=reply, headers={"x-litellm-response-cost": "0.3"})
+    await judge.appoint(model="gpt-4o", upstream=settings)
+    await reviewed(proxy, judge)
+    assert await proxy.metric("cost_usd_total", by="reviewer") == pytest.approx(usd)
 
 
 @pytest.mark.parametrize("own_key", [None, "dummy-key-of-the-judge"])

@@ -14,6 +14,9 @@ TAIL = 16_384
 
 # Inside a string the quotes are escaped, so a model's own text cannot match.
 _USAGE = re.compile(rb'"usage"\s*:\s*(?=\{)')
+TIER = "service_tier"
+"""OpenAI names it beside a reply's usage. It is carried inside, where Anthropic has it."""
+_TIER = re.compile(rb'"service_tier"\s*:\s*"([a-z_]+)"')
 _COST_HEADER = "x-litellm-response-cost"
 _LARGEST_COST = 1_000_000
 _NOT_SAID = {"type", "role", "id", "signature", "stop_reason", "extra_content"}
@@ -61,9 +64,20 @@ class Edges:
 
     def usage(self) -> Json:
         """Merge the usage at both ends, as Anthropic reports input first and output last."""
-        if self.size <= HEAD and self.head.count(b'"usage"') < 2:
-            return _usage(self.head, iter)
-        return _usage(self.head, iter) | _usage(self.tail(), reversed)
+        usage, tail = _usage(self.head, iter), self.tail()
+        if self.size > HEAD or self.head.count(b'"usage"') > 1:
+            usage |= _usage(tail, reversed)
+        # A stream opens with the tier `auto`, and the client's `metadata` may name any other.
+        tiers = set(_TIER.findall(tail)) - {b"auto"}
+        if usage and len(tiers) == 1:
+            usage[TIER] = tiers.pop().decode()
+        return usage
+
+
+def reported_in(dialect: Dialect, reply: Json) -> Json:
+    """What `Edges.usage` finds, for a reply that has been read."""
+    usage = dialect.usage_in(reply)
+    return usage | {TIER: reply[TIER]} if usage and TIER in reply else usage
 
 
 def _usage(

@@ -16,6 +16,8 @@ from loopwarden.trajectory.edits import Anchor, Placement, anchor_of
 from loopwarden.trajectory.history import History, Reading
 from loopwarden.watchers.base import Action
 
+_SET_THE_PRICE = ("model", "service_tier", "speed")
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Request:
@@ -82,4 +84,5 @@ class Request:
 
     def without_body(self) -> "Request":
         """A stream can last for minutes, and the request's bytes are most of what it would hold."""
-        return replace(self, raw=b"", body={"model": self.model})
+        kept = {name: self.body[name] for name in _SET_THE_PRICE if name in self.body}
+        return replace(self, raw=b"", body=kept)

@@ -5,7 +5,7 @@ import logging
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from yarl import URL
 
@@ -34,6 +34,11 @@ class NoOpinion(Exception):
         return f"The reviewer {self.cause}."
 
 
+class Completion(NamedTuple):
+    reply: Json
+    headers: Mapping[str, str]
+
+
 class Clients:
     def __init__(self) -> None:
         self._clients: dict[UpstreamSettings, AsyncOpenAI] = {}
@@ -48,7 +53,7 @@ class Clients:
                 self._clients[upstream] = await asyncio.to_thread(_client, upstream)
         return self._clients[upstream]
 
-    async def complete(self, upstream: UpstreamSettings, body: Mapping[str, Any]) -> Json:
+    async def complete(self, upstream: UpstreamSettings, body: Mapping[str, Any]) -> Completion:
         """Fetches a chat completion, or raises `NoOpinion`. The caller limits the time."""
         client, raw = await self.prepare(upstream), bytearray()
         import openai
@@ -61,7 +66,7 @@ class Clients:
                     raw += chunk
                     if len(raw) > LARGEST_REPLY:
                         raise Unreadable("it is too large")
-            return parse(bytes(raw))
+            return Completion(parse(bytes(raw)), response.headers)
         except Unreadable:
             raise NoOpinion(ReviewResult.UNREADABLE, "sent no chat completion") from None
         except openai.APIStatusError as error:

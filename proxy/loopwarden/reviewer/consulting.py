@@ -3,17 +3,19 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import orjson
 
+from loopwarden.config.settings import UpstreamSettings
 from loopwarden.dialects.bodies import Json
+from loopwarden.dialects.metering import reported_in
 from loopwarden.dialects.routes import CHAT
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.reviewer.client import Clients, NoOpinion
+from loopwarden.reviewer.client import Clients, Completion, NoOpinion
 from loopwarden.reviewer.prompt import ReviewPrompt, size, transcript
 from loopwarden.reviewer.questions import A, Judgement, Question
 from loopwarden.telemetry.metrics import Metrics, ReviewResult
@@ -23,8 +25,8 @@ from loopwarden.watchers.reviewer import REVIEWER, ReviewerSettings
 
 LONGEST_WORDS = 1_500
 
-Cost = Callable[[str, Usage], float | None]
-"""In dollars, for a model. None if it has no known price."""
+Cost = Callable[[UpstreamSettings, str, Usage, Json, Mapping[str, str]], float | None]
+"""In dollars, given the model and a reply's `usage` and headers. None if it has no known price."""
 
 
 def request_for(
@@ -123,11 +125,12 @@ class Reviewer:
         body = await asyncio.to_thread(request_for, question, prompt, settings)
         try:
             async with asyncio.timeout(timeout_s):
-                reply = await self._clients.complete(upstream, body)
-        except TimeoutError:
+                completion = await self._clients.complete(upstream, body)
+        except TimeoutError:  # The model may have read the question.
+            self._count(opened, upstream, body, Completion({}, {}), "")
             raise NoOpinion(ReviewResult.TIMEOUT, f"did not answer in {timeout_s:g} s") from None
-        text = next((one.text for one in CHAT.replies(reply)), "")
-        self._count(opened, body, reply, text)
+        text = next((one.text for one in CHAT.replies(completion.reply)), "")
+        self._count(opened, upstream, body, completion, text)
         answer = question.read(text)
         if answer is None:
             raise NoOpinion(
@@ -135,12 +138,20 @@ class Reviewer:
             )
         return answer
 
-    def _count(self, opened: OpenRun, body: dict[str, Any], reply: Json, text: str) -> None:
-        usage = CHAT.usage(CHAT.usage_in(reply))
+    def _count(
+        self,
+        opened: OpenRun,
+        upstream: UpstreamSettings,
+        body: dict[str, Any],
+        completion: Completion,
+        text: str,
+    ) -> None:
+        key, reported = opened.run.key, reported_in(CHAT, completion.reply)
+        usage = CHAT.usage(reported)
         if not (usage.input or usage.output):
             asked = sum(size(message["content"]) for message in body["messages"])
             usage = Usage(asked // BYTES_PER_TOKEN, len(text) // BYTES_PER_TOKEN)
-        usd, key = self._cost(body["model"], usage), opened.run.key
+        usd = self._cost(upstream, body["model"], usage, reported, completion.headers)
         if usd is None:
             self._metrics.unpriced[key].inc()
         else:

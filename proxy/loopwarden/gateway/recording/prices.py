@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from loopwarden.config.settings import LOCAL, PriceSettings, UpstreamSettings
 from loopwarden.trajectory.usage import Usage
@@ -20,12 +20,23 @@ RATES_KEPT_S = 60.0
 
 _BEDROCK_ID = re.compile(r"([a-z-]+\.){1,2}[a-z]")
 """As in `us.anthropic.claude-…`."""
-_LOCAL_TAG = re.compile(r":(latest|[\dex.]+[bm])\b")
-"""As in Ollama's `deepseek-r1:8b`, which is not the model that its maker sells."""
+_LOCAL_COPY = re.compile(
+    r"(?i)^(ollama|ollama_chat|lm_studio|hf\.co)/|gguf|:(latest\b|[\dex.]+[bm]\b|i?q\d|b?fp?16)"
+)
+"""As in Ollama's `deepseek-r1:8b` or `:q4_K_M`, which is not the model that its maker sells."""
+_GIVEN_AWAY = re.compile(r"/.*:free$")
+"""As in OpenRouter's `deepseek/deepseek-r1:free`."""
 _FREE = PriceSettings(input=0, output=0)
 
 Rate = Sequence[tuple[int, float]]
 """Dollars for a million tokens, once a request's input is above each size."""
+
+
+class Service(NamedTuple):
+    """How a model was run, where that changes its price. The names are the list's."""
+
+    speed: str = ""
+    service_tier: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,31 +72,33 @@ class Prices:
         self._tariff = lru_cache(1_024)(self._look_up)
 
     def of(
-        self, model: str, upstream: UpstreamSettings | None = None, speed: str = ""
+        self, model: str, upstream: UpstreamSettings | None = None, speed: str = "", tier: str = ""
     ) -> Tariff | None:
         seller = (upstream.priced_as or upstream.base_url) if upstream else ""
         period = time.monotonic() // RATES_KEPT_S
-        return self._tariff(model[:LONGEST_MODEL_NAME], seller, speed[:LONGEST_MODEL_NAME], period)
+        service = Service(speed[:LONGEST_MODEL_NAME], tier[:LONGEST_MODEL_NAME])
+        return self._tariff(model[:LONGEST_MODEL_NAME], seller, service, period)
 
     def cost(
-        self, model: str, usage: Usage, upstream: UpstreamSettings | None = None
+        self, model: str, usage: Usage, upstream: UpstreamSettings | None = None, tier: str = ""
     ) -> float | None:
         """The dollars for a reply, or `None` if its model has no price."""
         total = 0.0
         for part in usage.parts or (usage,):
-            named = self.of(part.model, upstream, part.speed) if part.model else None
-            tariff = named or self.of(model, upstream, part.speed)
+            named = self.of(part.model, upstream, part.speed, tier) if part.model else None
+            tariff = named or self.of(model, upstream, part.speed, tier)
             if tariff is None:
                 return None
             total += tariff.cost(part)
         return total
 
-    def _look_up(self, model: str, seller: str, speed: str, _period: float) -> Tariff | None:
+    def _look_up(self, model: str, seller: str, service: Service, _period: float) -> Tariff | None:
         """`seller` is a provider's id or a URL. `_period` only makes the cache look again."""
-        found = (_listed(name, where, speed) for name, where in _listings(model, seller))
+        found = (_listed(name, where, service) for name, where in _listings(model, seller))
         listed = next(filter(None, found), None)
         matching = (one for name, one in self._overrides.items() if fnmatchcase(model, name))
-        own = self._overrides.get(model) or next(matching, _FREE if seller == LOCAL else None)
+        is_free = seller == LOCAL or _GIVEN_AWAY.search(model)
+        own = self._overrides.get(model) or next(matching, _FREE if is_free else None)
         if own is None and listed is None:
             own = self._fallback
         if own is None:
@@ -96,7 +109,7 @@ class Prices:
 
 def load_price_list() -> None:
     """Takes half a second, so it is done once the ports are open, and off the event loop."""
-    _listed("gpt", "", "")
+    _listed("gpt", "", Service())
 
 
 def _listings(model: str, seller: str) -> Iterator[tuple[str, str]]:
@@ -104,7 +117,7 @@ def _listings(model: str, seller: str) -> Iterator[tuple[str, str]]:
     bare = model.rpartition("/")[2]
     if seller:
         yield from ((model, seller), (bare, seller))
-    if _LOCAL_TAG.search(model):
+    if _LOCAL_COPY.search(model):
         return
     if _BEDROCK_ID.match(bare):
         yield bare, "aws"
@@ -113,12 +126,12 @@ def _listings(model: str, seller: str) -> Iterator[tuple[str, str]]:
         yield model.removeprefix("openrouter/"), "openrouter"
 
 
-def _listed(model: str, seller: str, speed: str) -> Tariff | None:
+def _listed(model: str, seller: str, service: Service) -> Tariff | None:
     import genai_prices
 
     field = "provider_api_url" if "://" in seller else "provider_id"
     where: dict[str, Any] = {field: seller or None}
-    variant = {"speed": speed} if speed else None
+    variant = {name: value for name, value in service._asdict().items() if value} or None
     try:
         found = genai_prices.calc_price(genai_prices.Usage(), model, price_context=variant, **where)
     except (LookupError, ValueError):

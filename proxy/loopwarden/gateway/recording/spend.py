@@ -1,12 +1,13 @@
 """Adds up what each run and each key has spent."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from loopwarden.dialects.bodies import Json
-from loopwarden.dialects.metering import stated_cost
+from loopwarden.config.settings import UpstreamSettings
+from loopwarden.dialects.bodies import Json, as_text
+from loopwarden.dialects.metering import TIER, stated_cost
 from loopwarden.gateway.recording.observer import Observer
 from loopwarden.gateway.recording.prices import Prices
 from loopwarden.gateway.request import Request
@@ -70,15 +71,21 @@ class Accountant:
         is_priced = has_tariff or (states_cost and not total.unpriced)
         return Ceiling(max_usd, total.usd + total.review_usd, is_priced)
 
-    def cost(self, model: str, usage: Usage) -> float | None:
-        return self.prices.cost(model, usage)
+    def cost(
+        self,
+        upstream: UpstreamSettings,
+        model: str,
+        usage: Usage,
+        reported: Json,
+        headers: Mapping[str, str],
+    ) -> float | None:
+        """What a trusted upstream says that a reply has cost, or else what the prices make it."""
+        if upstream.states_cost and (usd := stated_cost(reported, headers)):
+            return usd
+        return self.prices.cost(model, usage, upstream, as_text(reported.get(TIER)))
 
     def cost_of(self, answer: Answer, model: str, usage: Usage, reported: Json) -> float | None:
-        """What a trusted upstream says that a reply has cost, or else what the prices make it."""
-        upstream = answer.upstream.settings
-        if upstream.states_cost and (usd := stated_cost(reported, answer.response.headers)):
-            return usd
-        return self.prices.cost(model, usage, upstream)
+        return self.cost(answer.upstream.settings, model, usage, reported, answer.response.headers)
 
     def used(
         self,
@@ -96,7 +103,7 @@ class Accountant:
             usage = _estimated_input(request)
         if not (known and is_whole):  # A broken stream may have reported its input alone.
             usage = replace(usage, output=max(usage.output, said() // BYTES_PER_TOKEN))
-        usd = self.cost_of(answer, request.model, usage, reported)
+        usd = self.cost_of(answer, request.model, usage, _as_asked(request) | reported)
         spend = self._charge(request, usage, usd, answer.asked, usage.tokens - known)
         if request.is_step:
             # Only the context guard is worth a search of the body for images.
@@ -109,7 +116,8 @@ class Accountant:
     def abandoned(self, request: Request, asked: float) -> None:
         """Counts a request that was given up before its reply began. The model may have read it."""
         usage = _estimated_input(request)
-        usd = self.prices.cost(request.model, usage, request.caller.upstream.settings)
+        upstream = request.caller.upstream.settings
+        usd = self.cost(upstream, request.model, usage, _as_asked(request), {})
         self._charge(request, usage, usd, asked, usage.tokens)
 
     def top_up(self, opened: OpenRun, estimate: Spend, usage: Usage, usd: float | None) -> None:
@@ -155,4 +163,10 @@ class Accountant:
 
 def _estimated_input(request: Request) -> Usage:
     kept = request.opened.run.context if request.link else 0
-    return Usage(kept + request.text_size // BYTES_PER_TOKEN)
+    speed = as_text(request.body.get("speed"))
+    return Usage(kept + request.text_size // BYTES_PER_TOKEN, speed=speed)
+
+
+def _as_asked(request: Request) -> Json:
+    """Stands in for a reply that does not name its tier."""
+    return {TIER: request.body.get(TIER)}
