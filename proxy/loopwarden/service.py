@@ -80,7 +80,7 @@ class Service:
         self.gateway = Gateway(
             settings, self.ledger, self.metrics, lapses, options.overrides.providers, options.clock
         )
-        self.webhooks = WebhookSender(self.metrics)
+        self.webhooks = WebhookSender(self.metrics, self.ledger)
         self.webhooks.configure(settings)
         self.gateway.journal.listeners.append(self.webhooks.send)
         self.admin_token = options.admin_token or new_token()

@@ -16,7 +16,7 @@ from msgspec import json
 from loopwarden.cli.summary import Tally, lines_of, summarise
 from loopwarden.config.settings import DEFAULT, Settings
 from loopwarden.dialects.routes import PROVIDERS
-from loopwarden.gateway.recording.journal import Notice
+from loopwarden.gateway.recording.notices import Notice
 from loopwarden.service import Options, running
 from loopwarden.trajectory.text import excerpt, printable
 from loopwarden.watchers.base import Action
@@ -136,7 +136,7 @@ def _in_foreground() -> bool:
 
 
 def _announce(notice: Notice, console: str) -> None:
-    if notice.action in EVENTS:
+    if notice.action in EVENTS and not notice.shadow:
         link = "" if notice.action is Action.HALT else link_to(notice, console)
         _say(f"{HEADLINES[EVENTS[notice.action]]}. {excerpt(notice.reason, 400)} {link}")
 

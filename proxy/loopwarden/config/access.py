@@ -1,10 +1,18 @@
 """Who may use the operators' port, and under which names it is reached."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from loopwarden.config.urls import check_url
 from loopwarden.watchers.base import Section
@@ -13,6 +21,23 @@ NAME_PATTERN = r"^\w[\w .@:/+-]{0,79}$"
 """For the name of a token or of a key."""
 ADMIN = "admin"
 """The name of the token in `LOOPWARDEN_ADMIN_TOKEN`."""
+
+
+def composed(name: str) -> str:
+    """Normalise a name, since an accent can be saved in two ways that look alike."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _refuse_none(keys: Any) -> Any:
+    if not keys:
+        raise ValueError("must name a key; for all of them, leave `keys` out")
+    return keys
+
+
+KeyNames = Annotated[
+    tuple[Annotated[str, AfterValidator(composed)], ...], BeforeValidator(_refuse_none)
+]
+"""A limit to some keys. An empty one is refused, since it could mean none or all."""
 
 
 def _check_digest(digest: str) -> str:
@@ -46,18 +71,11 @@ class TokenSettings(Section, frozen=True):
         description="The token's SHA-256 digest in hex."
     )
     read_only: bool = Field(default=False, description="It may look, and change nothing.")
-    keys: tuple[str, ...] = Field(
+    keys: KeyNames = Field(
         default=(),
         description="It reaches only the runs of the keys with these names. `unknown` stands for "
         "keys that are not listed. Without this, it reaches all.",
     )
-
-    @field_validator("keys", mode="before")
-    @classmethod
-    def _refuse_an_empty_limit(cls, keys: Any) -> Any:
-        if not keys:
-            raise ValueError("must name a key; for a token that reaches all, leave `keys` out")
-        return keys
 
 
 class ConsoleSettings(Section, frozen=True):

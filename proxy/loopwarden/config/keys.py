@@ -12,9 +12,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from loopwarden.config.access import composed
 from loopwarden.config.loading import read_document, validate
 from loopwarden.config.problems import ConfigError, Problem, unknown
-from loopwarden.config.settings import DEFAULT, composed
+from loopwarden.config.settings import DEFAULT
 
 # Whole lines are added and removed, because a YAML writer moves or drops the comments that are
 # next to a change. The result is parsed and compared before it replaces the file.

@@ -1,7 +1,6 @@
 """What the configuration file can say."""
 
 import os
-import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from loopwarden.config.access import NAME_PATTERN, ConsoleSettings
+from loopwarden.config.access import NAME_PATTERN, ConsoleSettings, composed
 from loopwarden.config.memory import DEFAULT_MB, LEAST_MB, Shares, shares_of
 from loopwarden.config.urls import check_url
 from loopwarden.config.webhooks import WebhookSettings
@@ -48,11 +47,6 @@ def _in_home(path: Path) -> Path:
         return path.expanduser()
     except RuntimeError:
         raise ValueError("begins with the home of an unknown user; your own is `~/`") from None
-
-
-def composed(name: str) -> str:
-    """Normalise a name, since an accent can be saved in two ways that look alike."""
-    return unicodedata.normalize("NFC", name)
 
 
 def spelt_as_in(known: Collection[str], name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
+from loopwarden.config.access import KeyNames
 from loopwarden.config.problems import Problem
 from loopwarden.config.urls import check_url
 from loopwarden.watchers.base import Section
@@ -31,6 +32,16 @@ class WebhookSettings(Section, frozen=True):
     events: tuple[Event, ...] = Field(
         default=("hold", "halt", "notify"), description="What is posted."
     )
+    keys: KeyNames = Field(
+        default=(),
+        description="Only the events of the keys with these names are posted. `unknown` stands for "
+        "keys that are not listed. Without this, all are.",
+    )
+    modes: tuple[Literal["enforce", "shadow"], ...] = Field(
+        default=("enforce",),
+        min_length=1,
+        description="`enforce` posts what was done, and `shadow` what would have been.",
+    )
     format: Literal["json", "slack"] = Field(
         default="json", description="`slack` suits Slack's incoming webhooks."
     )
@@ -40,6 +51,9 @@ class WebhookSettings(Section, frozen=True):
         if bool(self.url) == bool(self.url_env):
             raise ValueError("needs either `url` or `url_env`")
         return self
+
+    def wants(self, event: Event, key: str, mode: str) -> bool:
+        return event in self.events and mode in self.modes and (not self.keys or key in self.keys)
 
     def address(self) -> str:
         return self.url or check_url(_variable(self.url_env or ""))

@@ -35,6 +35,11 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     def has_metadata(self, wanted: str) -> bool:
         return _has(self.metadata, wanted)
 
+    def summary(self, run_name: str) -> str:
+        """Whose run it is, in one line, which is empty if the client has not said."""
+        labels = (f"{name}={value}" if value else name for name, value in self.labels.items())
+        return ", ".join(filter(None, (run_name, self.user and f"user {self.user}", *labels)))
+
     def words(self) -> Iterator[str]:
         """What a search for words looks through."""
         yield from (self.model, self.client, self.user, self.trace)

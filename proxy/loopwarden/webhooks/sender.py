@@ -9,7 +9,10 @@ import aiohttp
 
 from loopwarden.config.settings import Settings
 from loopwarden.config.webhooks import WebhookSettings
-from loopwarden.gateway.recording.journal import Notice
+from loopwarden.gateway.recording.notices import Notice
+from loopwarden.ledger.ledger import Ledger
+from loopwarden.ledger.store import StoreError
+from loopwarden.supervision.policy import Mode
 from loopwarden.telemetry.logs import log
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.webhooks import payloads
@@ -36,7 +39,8 @@ class Receiver:
 
 
 class WebhookSender:
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: Metrics, ledger: Ledger) -> None:
+        self._ledger = ledger
         self.console_url = ""
         """Where links lead, unless the settings give the console a URL."""
         self._public_url: str | None = None
@@ -63,7 +67,7 @@ class WebhookSender:
         """Start a delivery to each webhook that wants this event, and return at once."""
         event = payloads.EVENTS.get(notice.action)
         for settings, receiver in self._receivers.items():
-            if event is None or event not in settings.events:
+            if event is None or not settings.wants(event, notice.key, Mode.of(notice.shadow)):
                 continue
             if receiver.waiting >= MOST_WAITING:
                 self._results[event, "dropped"].inc()
@@ -90,7 +94,8 @@ class WebhookSender:
         event, result = payloads.EVENTS[notice.action], "dropped"
         try:
             write = payloads.FORMATS[settings.format]
-            body = write(notice, self._public_url or self.console_url, time.time())
+            task = await self._task_of(notice.run)
+            body = write(notice, task, self._public_url or self.console_url, time.time())
             message_id = f"msg_{secrets.token_hex(12)}"
             for wait in (0, *RETRY_AFTER_S):
                 await asyncio.sleep(wait)
@@ -107,6 +112,17 @@ class WebhookSender:
             self._results[event, result].inc()
             receiver.waiting -= 1
             receiver.overflowing &= receiver.waiting > 0
+
+    async def _task_of(self, run_id: str) -> str:
+        """A later request may no longer show the task. Without the store, the post lacks it."""
+        ledger = self._ledger
+        if not ledger.transcripts.limit:
+            return ""
+        try:
+            await ledger.flush()
+            return (await ledger.attempt(lambda: ledger.store.tasks([run_id]))).get(run_id, "")
+        except StoreError:
+            return ""
 
     async def _post(self, receiver: Receiver, message_id: str, body: bytes) -> tuple[str, bool]:
         """Post once. Return what went wrong, if anything, and whether to try again."""

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from itertools import chain
 
 from cachetools import LRUCache
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from loopwarden.dialects.bodies import Json, as_text
 from loopwarden.gateway.outgoing import edits_of, lost_edits
+from loopwarden.gateway.recording.notices import Notice, notice_of
 from loopwarden.gateway.recording.observer import Observer
 from loopwarden.gateway.recording.stuck_runs import StuckRuns
 from loopwarden.gateway.request import Request
@@ -44,19 +44,6 @@ from loopwarden.watchers.base import Action
 from loopwarden.watchers.table import finds_stalls
 
 ACCEPTED_KEYS = 10_000
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    """An intervention that was enforced, for whoever has to tell people of it."""
-
-    action: Action
-    key: str
-    run: str
-    step: int
-    watcher: str
-    reason: str
-    hold: str | None = None
 
 
 class Journal:
@@ -248,9 +235,10 @@ class Journal:
         where = {"key": key, "run": run.id, "step": one.step, "watcher": one.watcher}
         done = f"would {one.action} (shadow)" if one.shadow else one.action
         log_event("intervention", done, where, one.reason, action=one.action, mode=mode)
-        if opened.accepted and not (one.shadow or one.is_repeat):
+        if opened.accepted and not one.is_repeat:
+            notice = notice_of(request, one, hold, self._ledger.transcripts.limit > 0)
             for listener in self.listeners:
-                listener(Notice(one.action, key, run.id, one.step, one.watcher, one.reason, hold))
+                listener(notice)
 
     def _report_ending(self, request: Request, episode: Episode) -> None:
         opened, key, mode = request.opened, request.caller.name, Mode.of(episode.credited.shadow)
