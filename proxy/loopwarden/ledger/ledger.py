@@ -34,6 +34,8 @@ RETRY_S = 1.0
 """After a fault, requests do without the store until it has been tried again, this much later.
 A shared store is also tried this often when there is nothing to write."""
 PRUNE_S = 60.0
+INDEX_S = 5.0
+"""How often changed runs are tallied, so that a report finds few left to do."""
 
 
 class Ledger:
@@ -64,8 +66,8 @@ class Ledger:
             self._failed(str(error))
 
     async def maintain(self) -> None:
-        """Writes behind, prunes, and finds out when a failed store is back, until cancelled."""
-        pruned, tried, losses = 0.0, 0.0, 0
+        """Writes behind, prunes, indexes and finds out when a failed store is back, for ever."""
+        pruned, indexed, tried, losses = 0.0, 0.0, 0.0, 0
         task = asyncio.current_task()
         # The Redis client sends with `wait_for`, which in Python 3.11 can swallow a cancellation.
         while task and not task.cancelling():
@@ -84,6 +86,9 @@ class Ledger:
                 if time.time() - pruned > PRUNE_S:
                     pruned = time.time()
                     await self.store.prune(self.settings, pruned)
+                if time.monotonic() - indexed > INDEX_S:
+                    has_more = await self.store.index(self.settings)
+                    indexed = 0.0 if has_more else time.monotonic()
             except (StoreError, UnknownFormat) as error:
                 self._failed(str(error))
             except Exception as error:  # Were this task to end, nothing would say so.

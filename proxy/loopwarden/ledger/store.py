@@ -1,7 +1,7 @@
 """What a store provides, and how values are spelled in any of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -14,6 +14,7 @@ from loopwarden.config.settings import Settings
 from loopwarden.ledger.sieve import Sieve, Sifted
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun
+from loopwarden.supervision.tallies import Tally
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.text import encode
 from loopwarden.trajectory.transcript import Passage
@@ -27,6 +28,10 @@ DAY_S = 86_400
 MOST_CANDIDATES = 32
 """Of the runs that share a tip or a mark, only this many of the latest are considered."""
 
+INDEXED_AT_ONCE = 200
+TALLIES_AT_ONCE = 1_000
+"""Agents' requests wait while a page of this many is added up."""
+
 pack = msgpack.Encoder().encode
 unpack_run = msgpack.Decoder(Run).decode
 unpack_entry = msgpack.Decoder(Entry).decode
@@ -34,6 +39,8 @@ unpack_passage = msgpack.Decoder(Passage).decode
 unpack_spend = msgpack.Decoder(Spend).decode
 unpack_link = msgpack.Decoder(Link).decode
 unpack_record = msgpack.Decoder(Record).decode
+unpack_tally = msgpack.Decoder(Tally).decode
+unpack_tallies = msgpack.Decoder(list[Tally]).decode
 
 Links = Mapping[tuple[str, str], Link]
 """By owner and id."""
@@ -76,6 +83,11 @@ class Batch:
     """A writer, and its number for `spent`. Where a failed write can arrive, each counts once."""
     floors: Mapping[str, Spend] = field(default_factory=dict)
     """What these accounts held at least, before a shared store lost them."""
+
+    def run_ids(self) -> set[str]:
+        """Those of the runs that it changes, or whose accounts it does."""
+        accounts = (name for name in (*self.spent, *self.floors) if ":" not in name)
+        return {*accounts, *(change.run.id for change in self.changes)}
 
 
 class Store(ABC):
@@ -134,6 +146,17 @@ class Store(ABC):
     @abstractmethod
     async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
         """Writes a batch. Returns, by run and slot, the earlier records that kept their slots."""
+
+    @abstractmethod
+    async def index(self, settings: Settings) -> bool:
+        """Tallies some of the runs that have changed. Returns whether there may be more."""
+
+    @abstractmethod
+    def tallies(self, since: float, until: float) -> AsyncIterator[list[Tally]]:
+        """Those of the runs that started from `since` up to `until`, a page at a time."""
+
+    @abstractmethod
+    async def tallies_of(self, run_ids: Sequence[str]) -> list[Tally]: ...
 
     @abstractmethod
     async def prune(self, settings: Settings, now: float) -> None:

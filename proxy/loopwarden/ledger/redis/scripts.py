@@ -7,6 +7,8 @@
     tip:N, mark:N     run ids, by time             edit:N        the run that edited at a link
     runs              every run's id, by time      holds         each open hold's run
     writer:ID         the number of the last sums that a process has added
+    tallies           every run's tally, by start  tally:ID      the same, for one run
+    unindexed         changed runs' ids, by time   indexed       set once all runs have been noted
 
 The scripts work out their own keys, so Redis Cluster is not supported.
 """

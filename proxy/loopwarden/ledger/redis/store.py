@@ -2,8 +2,10 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
 from math import ceil
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,7 +20,7 @@ from redis.exceptions import RedisError, ResponseError
 
 from loopwarden.config.settings import Settings
 from loopwarden.ledger import store as stored
-from loopwarden.ledger.redis import scripts
+from loopwarden.ledger.redis import indexing, scripts
 from loopwarden.ledger.redis.scripts import PREFIX
 from loopwarden.ledger.sieve import AnyOf, Sieve, Sifted
 from loopwarden.ledger.store import (
@@ -33,6 +35,7 @@ from loopwarden.ledger.store import (
 )
 from loopwarden.supervision.records import Decision, Hold, Link, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun, indexed
+from loopwarden.supervision.tallies import Tally, tally_of
 from loopwarden.trajectory.edits import Edit
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
@@ -159,6 +162,9 @@ class RedisStore(Store):
             pipe.eval(scripts.RAISE, 0, max(ttl, DAY_S), *_sums(batch.floors))
         if batch.spent:
             pipe.eval(scripts.ADD, 0, *batch.receipt, max(ttl, DAY_S), *_sums(batch.spent))
+        if changed := batch.run_ids():
+            pipe.zadd(indexing.UNINDEXED, dict.fromkeys(changed, time.time()))
+            pipe.expire(indexing.UNINDEXED, ttl)
         pipe.set(f"{PREFIX}format", FORMAT, nx=True).expire(f"{PREFIX}format", max(ttl, DAY_S))
         pipe.incr(self._counter).expire(self._counter, DAY_S)
         with self._faults():
@@ -174,8 +180,42 @@ class RedisStore(Store):
             firsts = zip(records, answers, strict=False)
             return {place: stored.unpack_record(body) for place, body in firsts if body}
 
+    async def index(self, settings: Settings) -> bool:
+        ttl = ceil(settings.ledger.keep_days * DAY_S)
+        with self._faults():
+            noted = _paired(
+                await self._redis.eval(indexing.CHANGED, 0, stored.INDEXED_AT_ONCE, ttl)
+            )
+            if not noted:
+                return False
+            tallies = {}
+            for run, account in await self._redis.eval(scripts.FIND, 0, len(noted), *noted):
+                with suppress(KeyError, msgspec.DecodeError):  # One must not stop the index.
+                    tally = tally_of(_stored_run(_paired(run), _paired(account)))
+                    tallies[tally.id.encode()] = repr(tally.started), pack(tally)
+            rows = [
+                (run_id, when, *tallies.get(run_id, ("", ""))) for run_id, when in noted.items()
+            ]
+            await self._redis.eval(indexing.SAVE, 0, ttl, *chain.from_iterable(rows))
+        return len(noted) == stored.INDEXED_AT_ONCE
+
+    async def tallies(self, since: float, until: float) -> AsyncIterator[list[Tally]]:
+        start, end = repr(since), f"({until!r}"
+        while start:
+            with self._faults():
+                packed, start = await self._redis.eval(
+                    indexing.PAGE, 0, start, end, stored.TALLIES_AT_ONCE
+                )
+                page = stored.unpack_tallies(packed)
+            yield page
+
+    async def tallies_of(self, run_ids: Sequence[str]) -> list[Tally]:
+        with self._faults():
+            bodies = await self._redis.mget([f"{PREFIX}tally:{run_id}" for run_id in run_ids])
+            return [stored.unpack_tally(body) for body in bodies if body]
+
     async def prune(self, settings: Settings, now: float) -> None:
-        """Drops what the two shared indexes say of keys that have expired by themselves."""
+        """Drops what the shared indexes say of keys that have expired by themselves."""
         with self._faults():
             if self._may_hold_text and not settings.transcripts.limit:
                 async for key in self._redis.scan_iter(f"{PREFIX}passages:*", count=1_000):
@@ -183,6 +223,7 @@ class RedisStore(Store):
             self._may_hold_text = settings.transcripts.limit > 0
             oldest = now - settings.ledger.keep_days * DAY_S
             await self._redis.zremrangebyscore(f"{PREFIX}runs", "-inf", oldest)
+            await self._redis.zremrangebyscore(indexing.TALLIES, "-inf", oldest)
             holds = await self._redis.hgetall(f"{PREFIX}holds")
             alive = await self._each("EXISTS", "run", [one.decode() for one in holds.values()])
             if gone := [hold for hold, run_id in holds.items() if run_id.decode() not in alive]:

@@ -3,6 +3,7 @@
 import sqlite3
 from pathlib import Path
 
+from loopwarden.ledger.sqlite import indexing
 from loopwarden.ledger.store import FORMAT, UnknownFormat, too_new
 
 APPLICATION_ID = 0x4C57_4C47  # "LWLG"
@@ -56,6 +57,7 @@ def open_for_writing(path: Path, patience_s: float) -> sqlite3.Connection:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
             "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST"
         )
+        indexing.create(connection)
     except Exception:
         connection.close()
         raise

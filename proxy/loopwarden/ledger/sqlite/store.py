@@ -6,7 +6,7 @@ writer, and they cost less than a hop to a thread would.
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -17,11 +17,12 @@ import msgspec
 from loopwarden.config.settings import Settings
 from loopwarden.ledger import store as stored
 from loopwarden.ledger.sieve import TASK_BYTES, Sieve, Sifted
-from loopwarden.ledger.sqlite import lock, schema, writing
+from loopwarden.ledger.sqlite import indexing, lock, schema, writing
 from loopwarden.ledger.sqlite.writing import BALANCES, NUMBER, as_json
 from loopwarden.ledger.store import MOST_CANDIDATES, Batch, Store, StoreError, link_id
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun, indexed
+from loopwarden.supervision.tallies import Tally
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING, Spend
@@ -133,6 +134,21 @@ class SqliteStore(Store):
 
     async def write(self, batch: Batch) -> dict[tuple[str, str], Record]:
         return await self._in_thread(lambda: writing.write(self._connect(), batch))
+
+    async def index(self, settings: Settings) -> bool:
+        return await self._in_thread(lambda: indexing.index(self._connect()))
+
+    async def tallies(self, since: float, until: float) -> AsyncIterator[list[Tally]]:
+        after = since, 0
+        while rows := await self._read(indexing.PAGE, *after, until, stored.TALLIES_AT_ONCE):
+            after = rows[-1][:2]
+            with self._faults():
+                page = [stored.unpack_tally(body) for _, _, body in rows]
+            yield page
+
+    async def tallies_of(self, run_ids: Sequence[str]) -> list[Tally]:
+        tallies = await self._read_values(stored.unpack_tally, indexing.BY_ID, as_json(run_ids))
+        return list(tallies.values())
 
     async def prune(self, settings: Settings, now: float) -> None:
         while await self._in_thread(lambda: writing.prune(self._connect(), settings, now)):
