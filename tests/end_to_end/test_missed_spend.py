@@ -143,7 +143,7 @@ async def test_fast_mode_is_billed_at_its_own_rate(proxy, new_agent, monkeypatch
     assert costs[1] == pytest.approx(2 * costs[0]) != 0
 
 
-@pytest.mark.parametrize("settings", [{}], ids=["relayed"])
+@pytest.mark.parametrize("settings", [{}, {"tools": {"deny": ["wipe"]}}], ids=["relayed", "read"])
 @pytest.mark.parametrize(
     ("asked", "named", "usd"),
     [

@@ -6,6 +6,7 @@ from aiohttp import web
 from loopwarden.ledger.sqlite.store import SqliteStore
 from tests.support import chat, scripts
 from tests.support.agent import API_ERRORS
+from tests.support.billing import spend_of
 from tests.support.operator import policy
 from tests.support.proxy import KEY, listed
 from tests.support.tokens import FORGED, FRESH, FRESHER, check_tokens, issue_random_ids, refresh
@@ -42,6 +43,15 @@ async def test_the_model_is_asked_once_for_the_first_request(new_agent, upstream
     refresh(agent)
     await agent.run(1)
     assert [seen.nudges for seen in upstream.seen] == [0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("steps", [3, 4, 8], ids=["nudged", "forwarded", "halted"])
+async def test_a_trial_is_counted_whether_or_not_it_is_used(proxy, new_agent, upstream, steps):
+    agent = new_agent()
+    await agent.run(steps)
+    refresh(agent)
+    await agent.run(1)
+    assert (await spend_of(proxy, agent.runs[0]))["requests"] == len(upstream.seen)
 
 
 @pytest.mark.parametrize("is_stopped", [False, True])

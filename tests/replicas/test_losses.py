@@ -128,6 +128,23 @@ async def test_a_background_response_is_counted_once_across_replicas(fleet, upst
     assert [(await spend_of(one, run))["input"] for one in (a, b)] == [250_000] * 2
 
 
+async def test_a_stream_that_is_abandoned_while_the_store_is_slow_is_counted(
+    fleet, upstream, server
+):
+    a, _ = await fleet.start()
+
+    async def freeze(request):
+        server.freeze()
+        return await upstream.play(request)
+
+    upstream.handler = freeze
+    sending = asyncio.create_task(a.send([chat.user("word " * 500)], stream=True))
+    await eventually(lambda: a.metric("upstream_first_byte_seconds_count"))
+    sending.cancel()
+    await eventually(lambda: a.metric("tokens_total", kind="estimated"))
+    server.thaw()
+
+
 async def test_a_key_that_no_upstream_has_accepted_spends_its_budget_and_stores_nothing(
     fleet, upstream, server
 ):

@@ -146,8 +146,9 @@ class Pipeline:
         if policy.binds_calls and request.dialect.answers_elsewhere(request.body):
             raise Unchecked("The calls of a background response cannot be checked.")
 
+        if verdict.hold or verdict.action is Action.HALT or request.hand_off:
+            self._model.end_trial(request)
         if verdict.hold:
-            request.caller.end_trial()
             decided = await self.holds.before_asking(request, situation, verdict, writer)
             verdict = writer.ours.note(await self._decide.on_request(request, situation, decided))
             proposal, body = previewed(request, situation, decided), outgoing(request)

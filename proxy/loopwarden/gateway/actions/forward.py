@@ -4,7 +4,7 @@ from functools import partial
 
 from aiohttp import web
 
-from loopwarden.dialects.metering import Edges, length_of, said_length
+from loopwarden.dialects.metering import Edges, length_of, reported_in, said_length
 from loopwarden.gateway.actions.net import Net
 from loopwarden.gateway.actions.retries import send_once, send_patiently
 from loopwarden.gateway.recording.recorder import Recorder
@@ -33,7 +33,7 @@ class Model:
         return await self.net.send(request, body, partial(self._send, request, policy, has_begun))
 
     async def _send(self, request: Request, policy: Policy, has_begun: bool, body: bytes) -> Answer:
-        if tried := request.caller.end_trial(body):
+        if tried := self.end_trial(request, body):
             answer = tried
         elif policy.repairing.retries and not has_begun:
             answer = await send_patiently(self.record, request, policy.repairing, body)
@@ -44,7 +44,17 @@ class Model:
                 await self.record.journal.accepted(request)
             except BaseException:
                 answer.response.close()
+                self.record.spend.abandoned(request, answer.asked)
                 raise
+        return answer
+
+    def end_trial(self, request: Request, wanted: bytes | None = None) -> Answer | None:
+        """As `Caller.end_trial`, but an answer that goes unused is still paid for."""
+        trial = request.caller.trial
+        answer = request.caller.end_trial(wanted)
+        if trial and answer is None:
+            _, unused = trial
+            self.record.spend.abandoned(request, unused.asked)
         return answer
 
     async def relay(
@@ -120,7 +130,7 @@ class Model:
             finally:
                 if answer.ok:
                     reply = proposal.reply or dialect.assemble(proposal.events)
-                    usage = dialect.usage_in(reply)
+                    usage = reported_in(dialect, reply)
                     charged = self.record.spend.used(
                         request, answer, usage, lambda: length_of(dialect, reply), proposal.complete
                     )

@@ -141,11 +141,10 @@ class Net:
                 if refused:
                     self._record.journal.edit_refused(request)
                     await self._learn(request, suspects, refused, changes, errors.values())
-                if drops_guard:  # Nobody will read this reply, but it is paid for.
-                    self._record.spend.used(request, latest, {}, lambda: 0, False)
                 await self._settle(request, suspects, changes)
-            except BaseException:
+            except BaseException:  # Nobody will read this reply, but it is paid for.
                 latest.response.close()
+                self._record.spend.abandoned(request, latest.asked)
                 raise
             return latest
 
