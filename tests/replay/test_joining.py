@@ -64,7 +64,8 @@ def test_a_branch_does_not_repeat_the_findings_before_it(runs):
     assert runs([*litellm(LOOP), *later]) == [(9, 4 * 1_050, []), STUCK]
 
 
-def test_a_chain_that_the_provider_keeps_is_followed(runs):
+@pytest.mark.parametrize("dropped", [None, "model_parameters"])
+def test_a_chain_that_the_provider_keeps_is_followed(runs, dropped):
     rows = []
     for n in range(12):
         result = {"type": "function_call_output", "call_id": f"c{n - 1}", "output": "Error: no"}
@@ -75,4 +76,5 @@ def test_a_chain_that_the_provider_keeps_is_followed(runs):
             | {"model_parameters": {"previous_response_id": f"r{n - 1}" if n else None}}
             | {"response": {"id": f"r{n}", "output": [call], "usage": usage}}
         )
+        rows[-1].pop(dropped, None)
     assert runs(rows) == [STUCK]

@@ -90,6 +90,43 @@ def test_what_was_not_understood_is_never_reported_as_clean(tmp_path, record, ca
     assert cause in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("write", "field"),
+    [
+        (writers.claude_code, "content"),
+        (writers.claude_code, "tool_use"),
+        (writers.claude_code, "tool_result"),
+        (writers.claude_code, "tool_use_id"),
+        (writers.codex, "function_call"),
+        (writers.codex, "function_call_output"),
+        (writers.codex, "response_item"),
+        (writers.gemini_cli, "toolCalls"),
+        (writers.gemini_cli, "result"),
+        (writers.opencode, "tool"),
+        (writers.opencode, "state"),
+        (writers.pi, "toolCall"),
+        (writers.pi, "toolResult"),
+        (writers.atif, "tool_calls"),
+        (writers.atif, "observation"),
+        (writers.litellm, "tool_calls"),
+        (writers.litellm, "tool"),
+    ],
+)
+def test_a_loop_in_a_format_that_has_changed_is_found_or_refused(tmp_path, write, field):
+    text = json.dumps(write(LOOP))
+    assert f'"{field}"' in text
+    (tmp_path / "log.json").write_text(text.replace(f'"{field}"', '"renamed"'))
+    done = replay(tmp_path)
+    assert "1 of 1 run touched" in done.stdout or done.exit_code == 1, done.stdout
+
+
+def test_requests_that_cannot_be_joined_are_not_clean_runs_of_one_step(tmp_path):
+    rows = [row | {"messages": row["messages"][-1:]} for row in writers.litellm(LOOP)[1:]]
+    done = replay(save(tmp_path / "log.jsonl", [row | {"response": None} for row in rows]))
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert "a request has tool results" in done.stderr
+
+
 def test_one_cause_does_not_flood_the_terminal(tmp_path):
     done = replay(save(tmp_path / "log.jsonl", [{"request_id": "r", "spend": 1}] * 100))
     assert len(done.stderr.splitlines()) == 6

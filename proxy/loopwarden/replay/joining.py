@@ -18,12 +18,13 @@ from loopwarden.trajectory.text import fingerprint
 _SCHEMA = """
     CREATE TABLE requests (asked REAL, length INTEGER, body BLOB);
     CREATE TABLE runs (
-        run INTEGER PRIMARY KEY, link TEXT, awaits TEXT, calls TEXT, reply_id TEXT, trace TEXT,
-        answered REAL, body BLOB
+        run INTEGER PRIMARY KEY, link TEXT, awaits TEXT, calls TEXT, call_id TEXT, reply_id TEXT,
+        trace TEXT, answered REAL, body BLOB
     );
     CREATE INDEX runs_by_link ON runs (link, trace);
     CREATE INDEX runs_by_awaits ON runs (awaits, trace);
     CREATE INDEX runs_by_calls ON runs (calls, trace);
+    CREATE INDEX runs_by_call_id ON runs (call_id, trace);
     CREATE INDEX runs_by_reply_id ON runs (reply_id, trace);
     CREATE TABLE additions (run INTEGER, body BLOB);
     CREATE INDEX additions_by_run ON additions (run);
@@ -91,17 +92,18 @@ class Joiner:
         if tip is None:
             shared = (n for n, at in enumerate(replies, 1) if self._was_sent(links[at]))
             addition = addition._replace(copied=max(shared, default=0))
-        elif not request.parent:
+        elif replies and not request.parent:
             shown = set(_steps(messages))
             gone = (number for number, step in enumerate(steps, 1) if step not in shown)
             addition = addition._replace(unseen=max(gone, default=0))
 
         run = tip.run if tip else self._db.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
         reply = request.reply
-        keys = links[-1], _awaited(links[-1], reply), _calls(reply), request.reply_id or None
+        keys = links[-1], _awaited(links[-1], reply), _calls(reply)
+        call_id = reply.calls[0].id if reply and reply.calls else None
         body = pickle.dumps(_Tip(run, reply, steps))
-        row = (run, *keys, request.trace, request.answered, body)
-        self._db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        row = (run, *keys, call_id, request.reply_id, request.trace, request.answered, body)
+        self._db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self._db.execute("INSERT INTO additions VALUES (?, ?)", (run, pickle.dumps(addition)))
         self._db.execute("INSERT OR IGNORE INTO links VALUES (?)", (links[-1],))
 
@@ -110,9 +112,10 @@ class Joiner:
     ) -> tuple[_Tip | None, list[Message]]:
         """The run that a request goes on with, and the messages that it adds."""
         messages = request.messages
-        if request.parent:
-            tip = self._tip("reply_id", request.parent, request)
-            return tip, [tip.reply, *messages] if tip and tip.reply else messages
+        if request.parent or not replies:
+            tip = self._chained(request)
+            if tip or request.parent:
+                return tip, [tip.reply, *messages] if tip and tip.reply else messages
         if not replies:  # Agents open alike, so only a try that failed is taken up again.
             return self._tip("awaits", _awaited(links[-1], None), request), messages
         for at in reversed(replies):
@@ -127,6 +130,14 @@ class Joiner:
         # The reply was not logged, or the client has respelt it.
         tip = self._tip("link", links[last], request)
         return tip, messages[last:] if tip else messages
+
+    def _chained(self, request: LoggedRequest) -> _Tip | None:
+        """For a request that holds only what is new, since the provider keeps the history."""
+        if request.parent and (tip := self._tip("reply_id", request.parent, request)):
+            return tip
+        answered = (one.call_id for one in request.messages if isinstance(one, Output))
+        tips = (self._tip("call_id", call_id, request) for call_id in answered if call_id)
+        return next(filter(None, tips), None)
 
     def _tip(self, column: str, value: str | None, request: LoggedRequest) -> _Tip | None:
         """Prefers a run of the same trace. One that is still waiting for its reply is another's."""

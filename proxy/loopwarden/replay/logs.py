@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from loopwarden.replay.conversations import Conversation, LoggedRequest
+from loopwarden.replay.doubts import doubt_about
 from loopwarden.replay.files import BadLine, Recorded, read_runs
 from loopwarden.replay.formats.table import BODIES, FORMATS, Format
 from loopwarden.replay.joining import Joiner
@@ -44,6 +45,22 @@ class _File(NamedTuple):
     path: Path
     size: int
     is_named: bool
+
+
+class _Errors:
+    def __init__(self, on_fault: Callable[[str], None]) -> None:
+        self.causes: Counter[str] = Counter()
+        self._on_fault = on_fault
+
+    def tell(self, where: str, cause: str) -> None:
+        self.causes[cause] += 1
+        if self.causes[cause] <= ERRORS_OF_A_KIND:
+            self._on_fault(f"{where}: {cause}")
+
+    def tell_the_rest(self, where: str) -> None:
+        for cause, times in self.causes.items():
+            if times > ERRORS_OF_A_KIND:
+                self._on_fault(f"{where}: {times - ERRORS_OF_A_KIND} more times: {cause}")
 
 
 class Logs:
@@ -102,12 +119,10 @@ class Logs:
     def _runs(
         self, file: _File, kind: Format, records: Iterable[Recorded | BadLine], joiner: Joiner
     ) -> Iterator[Logged]:
-        path, count, causes = file.path, 0, Counter[str]()
+        path, count, errors = file.path, 0, _Errors(self._tell)
 
         def tell(bad: BadLine) -> None:
-            causes[bad.cause] += 1
-            if causes[bad.cause] <= ERRORS_OF_A_KIND:
-                self._tell(f"{path}:{bad.line}: {bad.cause}")
+            errors.tell(f"{path}:{bad.line}" if bad.line else str(path), bad.cause)
 
         for found in kind.read(_readable(records, tell), path):
             if isinstance(found, BadLine):
@@ -119,29 +134,37 @@ class Logs:
             elif kind is BODIES:
                 one.name = f"{path.name}:{line}" if one.name == "" else one.name
                 yield Logged(one, f"{path}:{line}", is_session=False)
+            elif doubt := doubt_about(one):
+                tell(BadLine(line, doubt))
+                continue
             elif one.replies > one.copied:
                 one.name = f"{path} #{count + 1}" if count else str(path)
                 yield Logged(one, str(path))
             else:
                 continue
             count += 1
-        for cause, times in causes.items():
-            if times > ERRORS_OF_A_KIND:
-                self._tell(f"{path}: {times - ERRORS_OF_A_KIND} more times: {cause}")
+        errors.tell_the_rest(str(path))
         if count:
             self.formats[kind.name] += 1
+        elif errors.causes:
+            return
         elif not file.is_named:
             self._skip("with no reply of a model", path)
-        elif not causes:
+        else:
             self._tell(f"{path}: it was read as a log of {kind.name}, and holds no model's reply")
 
     def _joined(self, joiner: Joiner) -> Iterator[Logged]:
+        errors = _Errors(self._tell)
         with self._progress("Joining requests", 2 * joiner.requests) as advance:
             for _ in joiner.join():
                 advance(1)
             for conversation, requests in joiner.conversations():
-                yield Logged(conversation, str(conversation.name))
+                if doubt := doubt_about(conversation):
+                    errors.tell(str(conversation.name), doubt)
+                else:
+                    yield Logged(conversation, str(conversation.name))
                 advance(requests)
+        errors.tell_the_rest("The logged requests")
 
     def _skip(self, cause: str, path: Path) -> None:
         self.skipped[cause] += 1
