@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from loopwarden.config.access import NAME_PATTERN, ConsoleSettings, composed
+from loopwarden.config.labels import MetricsSettings
 from loopwarden.config.memory import DEFAULT_MB, LEAST_MB, Shares, shares_of
 from loopwarden.config.urls import check_url
 from loopwarden.config.webhooks import WebhookSettings
@@ -191,6 +192,7 @@ class Settings(Section, frozen=True):
     )
     console: ConsoleSettings = Field(default_factory=ConsoleSettings)
     webhooks: tuple[WebhookSettings, ...] = ()
+    metrics: MetricsSettings = Field(default_factory=MetricsSettings)
     ledger: LedgerSettings = Field(default_factory=LedgerSettings)
     transcripts: TranscriptSettings = Field(default_factory=TranscriptSettings)
     memory_mb: float = Field(

@@ -122,6 +122,20 @@ class Metrics:
         self.unpriced = self._counter(
             "unpriced_requests", "Requests to a model with no known price.", "key"
         )
+        self.label_requests = self._counter(
+            "label_requests", "Supervised requests, by a listed label.", "label", "value"
+        )
+        self.label_interventions = self._counter(
+            "label_interventions",
+            "Findings acted on, or in shadow mode recorded, by a listed label.",
+            *("label", "value", "action", "mode"),
+        )
+        self.label_tokens = self._counter(
+            "label_tokens", "Input and output tokens, by a listed label.", "label", "value"
+        )
+        self.label_cost = self._counter(
+            "label_cost_usd", "US dollars spent by agents, by a listed label.", "label", "value"
+        )
         self.group_runs = self._counter(
             "group_runs",
             "Under a control group: runs that `began`, that `stalled`, and whose stall `ended`.",

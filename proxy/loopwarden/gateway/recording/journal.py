@@ -216,6 +216,8 @@ class Journal:
     def ended(self, request: Request, action: Action, now: float) -> None:
         """Counts the request, and starts the gap before the next, unless that has come already."""
         self._metrics.requests[request.caller.name, request.dialect.name, action].inc()
+        for label in self._ledger.settings.metrics.counted(request.opened.run.facts.labels):
+            self._metrics.label_requests[label].inc()
         if request.is_step and request.opened.run.length == request.at:
             self._ledger.update(request.opened, replied=now)
         for observer in self.observers:
@@ -232,6 +234,8 @@ class Journal:
             self._ledger.update(opened, before_stall=opened.spend)
             self._count_in_group(request, "stalled")
         self._metrics.interventions[key, one.watcher, one.action, mode].inc()
+        for name, value in self._ledger.settings.metrics.counted(run.facts.labels):
+            self._metrics.label_interventions[name, value, one.action, mode].inc()
         where = {"key": key, "run": run.id, "step": one.step, "watcher": one.watcher}
         done = f"would {one.action} (shadow)" if one.shadow else one.action
         log_event("intervention", done, where, one.reason, action=one.action, mode=mode)

@@ -156,6 +156,9 @@ class Accountant:
         self._ledger.balances.add(opened, spend)
         if not spend.unpriced:
             self._metrics.cost[key, "agent"].inc(spend.usd)
+        for label in self._ledger.settings.metrics.counted(opened.run.facts.labels):
+            self._metrics.label_tokens[label].inc(spend.tokens)
+            self._metrics.label_cost[label].inc(spend.usd)
         if opened.run.group and opened.run.before_stall is not None:
             self._metrics.tokens_after_stall[key, opened.run.group].inc(spend.tokens)
             self._metrics.cost_after_stall[key, opened.run.group].inc(spend.usd)
