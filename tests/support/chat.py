@@ -12,6 +12,9 @@ USAGE = {
     "total_tokens": 107,
     "prompt_tokens_details": {"cached_tokens": 40},
 }
+NO_SIGNATURE = "skip_thought_signature_validator"
+"""What Gemini takes in place of a signature, for a call that it has not made."""
+_UNSIGNED = {"google": {"thought_signature": NO_SIGNATURE}}
 _ENVELOPE = {"id": "chatcmpl-scripted", "created": 1, "model": "scripted"}
 
 
@@ -27,7 +30,7 @@ def history(body, stored):
         for call in message.get("tool_calls") or ():
             unanswered.append(call["id"])
             if signed := call.get("extra_content"):
-                is_intact = signed == _signed(messages[:at])
+                is_intact = signed in (_signed(messages[:at]), _UNSIGNED)
                 require(is_intact, "the history before signed reasoning has changed")
     require(not unanswered, f"{unanswered} have no result")
     return messages

@@ -19,6 +19,7 @@ from loopwarden.dialects.bodies import (
 )
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
+from loopwarden.dialects.handover import Handover
 from loopwarden.dialects.provider import Provider
 from loopwarden.dialects.splicing import Splicer, add_usage
 from loopwarden.trajectory.edits import Placement
@@ -79,6 +80,7 @@ class Dialect(ABC):
     call_marker: ClassVar[bytes]
     """Bytes found in every reply with a call. Their quotes keep a model's text from matching."""
     splicer: ClassVar[type[Splicer]]
+    handover: ClassVar[Handover]
     keeps_history: ClassVar[bool] = False
     """Whether a request can refer to what the provider has stored."""
     limit_fields: ClassVar[tuple[str, ...]]

@@ -6,11 +6,11 @@ from dataclasses import replace
 from loopwarden.dialects.bodies import Json, dump, parse_exactly
 from loopwarden.dialects.editing import Placed, apply_edits
 from loopwarden.dialects.halts import with_plain_refusals, without_halts
-from loopwarden.gateway import narrowing
+from loopwarden.gateway import narrowing, reasoning
 from loopwarden.gateway.request import Request
 from loopwarden.supervision import slots, steering
 from loopwarden.supervision.refusals import Kind, Suspect, Try, suspect
-from loopwarden.trajectory.edits import Edit, Form, Mend, Veto, locate
+from loopwarden.trajectory.edits import Edit, Form, Handed, Mend, Veto, locate
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import PREFIX, SYNTHETIC_BYTES
@@ -26,9 +26,10 @@ def outgoing(request: Request, changes: Try | None = None) -> bytes:
     is_edited = edits or request.follow_up or (link and (link.withheld or link.parent))
     has_our_words = _may_hold_our_ids(request) or _has_odd_halt(request)
     changes_tools = _hides_tools(request) or request.remedy(Action.WITHHOLD)
-    if not (is_edited or forms or changes_tools or has_our_words or request.is_handed):
+    is_mixed = reasoning.may_be_mixed(request)
+    if not (is_edited or forms or changes_tools or has_our_words or is_mixed):
         return request.raw
-    body = _edited(request, edits, forms)
+    body = reasoning.for_its_model(request, _edited(request, edits, forms), forms)
     body = narrowing.narrowed(request, body, forms)
     if request.is_handed:
         body = {**body, "model": request.model}
@@ -37,6 +38,11 @@ def outgoing(request: Request, changes: Try | None = None) -> bytes:
 
 def outgoing_body(request: Request) -> Json:
     """The body with its edits, and without what a remedy changes for this one request."""
+    return reasoning.for_its_model(request, with_all_reasoning(request), _forms(request))
+
+
+def with_all_reasoning(request: Request) -> Json:
+    """As `outgoing_body`, but for no model in particular."""
     return _edited(request, edits_of(request), _forms(request))
 
 
@@ -67,6 +73,8 @@ def suspects_in(request: Request, body: bytes) -> list[Suspect]:
         suspects = [one._replace(guards=False) for one in suspects]
     if withheld := narrowed_choice(request):
         suspects.append(withheld)
+    if mixed := reasoning.suspect_in(request, forms):
+        suspects.append(mixed)
     present = {
         (slots.HIDING, Kind.HIDING): _hides_tools(request),
         (slots.HALTS, Kind.HALT): slots.HALTS in forms or PREFIX.encode() in body,
@@ -110,7 +118,8 @@ def _located(
     edits = {
         slot: edit
         for slot, edit in steering.standing_edits(request.opened.records, forms).items()
-        if not isinstance(edit, Veto) or edit.dialect in dialects
+        if not isinstance(edit, Handed)  # It is found by its marks, and needs no place.
+        and (not isinstance(edit, Veto) or edit.dialect in dialects)
     }
     if edits:
         located = locate(edits.values(), request.history, request.position.trimmed)

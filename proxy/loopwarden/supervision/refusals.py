@@ -28,6 +28,7 @@ class Kind(StrEnum):
     HIDING = "hide_denied"
     WITHHOLD = "withhold"
     HAND_OFF = "hand_off"
+    REASONING = "reasoning"
     HALT = "halt"
     WRAP_UP = "wrap_up"
 
@@ -44,6 +45,7 @@ _NAMES = {
     Kind.MEND: "repair of the history",
     Kind.HIDING: "list of tools without the denied ones",
     Kind.WITHHOLD: "narrower choice of tools",
+    Kind.REASONING: "removal of another model's reasoning",
     Kind.HALT: "halt in the history",
 }
 _FATES = {
@@ -51,6 +53,8 @@ _FATES = {
     Form.RESULT: "moved into the tool's result",
     Form.USER: "moved to a user message",
     Form.REMOVED: "made by removing the tool",
+    Form.FITTED: "made with placeholders",
+    Form.BARE: "extended to all reasoning",
 }
 
 
@@ -115,6 +119,8 @@ def further_tries(suspects: Sequence[Suspect]) -> list[Try]:
             tries.append(changes)
     own = own_request(suspects)
     bare = _all_as(Form.WITHDRAWN, suspects)
+    # The client's own request holds what a stronger model has signed, which we have brought in.
+    bare |= {one.slot: Form.BARE for one in suspects if one.kind is Kind.REASONING}
     return [*tries[: MOST_TRIES - 2], own, bare]
 
 
@@ -139,6 +145,8 @@ def _partial_tries(suspects: Sequence[Suspect]) -> Iterator[Try]:
         yield _all_as(form, of(Kind.WITHHOLD))
     for form in (Form.RESULT, Form.USER, Form.WITHDRAWN):
         yield _all_as(form, new)
+    for form in (Form.KEPT, Form.FITTED, Form.WITHDRAWN, Form.BARE):
+        yield _all_as(form, of(Kind.REASONING))
     for kind in (Kind.HALT, Kind.HIDING, Kind.MEND):
         yield {one.slot: one.forms[1] for one in of(kind)}
     for form in (Form.RESULT, Form.USER):

@@ -32,7 +32,7 @@ from loopwarden.supervision.records import (
     Told,
     WrapUp,
 )
-from loopwarden.trajectory.edits import Anchor, Mend, Nudge, Revision, Rewrite, Veto
+from loopwarden.trajectory.edits import Anchor, Handed, Mend, Nudge, Revision, Rewrite, Veto
 from loopwarden.trajectory.text import fingerprint
 from loopwarden.watchers.base import Action
 
@@ -75,8 +75,13 @@ def remedy(anchor: Anchor, action: Action) -> Slot[Remedy]:
     return Slot(f"remedy:{anchor.link:x}:{action}")
 
 
-HIDING, HALTS = "hide_denied", "halts"
-"""What a revision calls the two changes that have no record: hidden tools, and our own halts."""
+def handed(reply: Handed) -> Slot[Handed]:
+    return Slot(f"handed:{reply.anchor.link:x}:{fingerprint(str(reply.marks)):x}")
+
+
+HIDING, HALTS, REASONING = "hide_denied", "halts", "reasoning"
+"""What a revision calls the changes that have no record of their own: hidden tools, our own halts,
+and the removal of another model's reasoning."""
 
 
 def revision(edit: str, number: int) -> Slot[Revision]:

@@ -72,7 +72,19 @@ class Mend(Struct, frozen=True, tag="mend"):
     dialect: str
 
 
-Edit = Nudge | Veto | Rewrite | Mend
+class Handed(Struct, frozen=True, tag="handed", omit_defaults=True):
+    """A reply of a stronger model's, whose reasoning no other model is to be given."""
+
+    anchor: Anchor
+    model: str
+    upstream: str
+    marks: tuple[int, ...]
+    """Hashes of its ids and its reasoning. They find it, wherever in a history it is."""
+    referable: bytes = b""
+    """Its items, if the provider has stored them, so that a client may send only their ids."""
+
+
+Edit = Nudge | Veto | Rewrite | Mend | Handed
 
 
 class Form(StrEnum):
@@ -84,6 +96,10 @@ class Form(StrEnum):
     DEVELOPER = "developer"
     REMOVED = "removed"
     """A withheld tool is left out of the request's tools, and not only out of its choice."""
+    FITTED = "fitted"
+    """Where another model's reasoning has been removed, there are placeholders for it."""
+    BARE = "bare"
+    """The model's own reasoning is removed along with another's."""
     UNHEARD = "unheard"
     """The model is not told of a vetoed reply. What the client was shown of it still comes off."""
     WITHDRAWN = "withdrawn"

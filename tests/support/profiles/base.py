@@ -28,6 +28,13 @@ class Profile:
     signs = False
     """Whether its replies have the wire's own signed reasoning."""
 
+    def __init__(self):
+        self._call_ids = set()
+
+    def has_called(self, message):
+        """Whether a Chat message has calls that this model made, and not another."""
+        return any(call["id"] in self._call_ids for call in message.get("tool_calls") or ())
+
     def speaker(self, dialect):
         """A client that keeps this provider's rules."""
         return SPEAKERS[dialect]
@@ -49,6 +56,8 @@ class Profile:
         self.check(DIALECT_OF[wire], body)
         reply = wire.answer(body, move, stored)
         self.dress(body, reply)
+        for choice in reply.get("choices", ()):
+            self._call_ids |= {call["id"] for call in choice["message"].get("tool_calls", ())}
         for item in reply.get("output", ()):
             stored["issued", item["id"]] = item
         return reply

@@ -51,7 +51,7 @@ class Mistral(Profile):
         require(("tool", "user") not in roles, "Unexpected role 'user' after role 'tool'")
         # No rule of Mistral's: it holds us to giving the model back its thinking as it was.
         for _, reply in replies_in(body) if dialect == "chat" else ():
-            is_intact = not reply.get("tool_calls") or reply["content"][0] == _thinking(THOUGHT)
+            is_intact = not self.has_called(reply) or reply["content"][0] == _thinking(THOUGHT)
             require(is_intact, "the thinking has changed")
 
     def dress(self, body, reply):

@@ -78,6 +78,24 @@ class DeepSeek(Profile):
         return chat.stream(body, reply, [{"reasoning_content": ""}])
 
 
+class Gemini(Profile):
+    """The first call of each reply needs a signature, or the value that stands in for one.
+
+    https://ai.google.dev/gemini-api/docs/thought-signatures
+    """
+
+    signs = True
+
+    def check(self, dialect, body):
+        super().check(dialect, body)
+        for _, reply in replies_in(body):
+            for call in (reply.get("tool_calls") or ())[:1]:
+                require(call.get("extra_content"), "Function call is missing a thought_signature")
+
+    def dress(self, body, reply):
+        del reply["choices"][0]["message"]["reasoning_content"]
+
+
 class OpenRouter(Profile):
     """Streams one signed block in fragments, and needs it back whole.
 
@@ -90,7 +108,7 @@ class OpenRouter(Profile):
     def check(self, dialect, body):
         super().check(dialect, body)
         for at, reply in replies_in(body):
-            if reply.get("tool_calls") or reply.get("reasoning_details"):
+            if self.has_called(reply) or reply.get("reasoning_details"):
                 is_intact = reply.get("reasoning_details") == [_detail(body, at)]
                 require(is_intact, "Invalid `signature` in `thinking` block")
 

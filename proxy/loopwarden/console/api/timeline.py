@@ -9,7 +9,7 @@ from loopwarden.console.api.schema import EntryCall, EntryView, TimelineRow
 from loopwarden.supervision import steering
 from loopwarden.supervision.records import Intervention
 from loopwarden.supervision.slots import Records
-from loopwarden.trajectory.edits import Nudge, Rewrite
+from loopwarden.trajectory.edits import Handed, Nudge, Rewrite
 from loopwarden.trajectory.entries import Attempt, Entry
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.transcript import Passage, ShownCall
@@ -36,6 +36,9 @@ def timeline(
     revisions: dict[tuple[int, int], list[str]] = {}
     for change in steering.revisions(records):
         revisions.setdefault((change.anchor.step, change.anchor.part), []).append(change.reason)
+    for anchor, model in {(one.anchor, one.model) for one in steering.each(records, Handed)}:
+        words = f"The stronger model, {model}, answered this."
+        revisions.setdefault((anchor.step, anchor.part), []).insert(0, words)
     rows: list[TimelineRow] = []
     alike: dict[Hashable, list[TimelineRow]] = {}
     streak: set[Hashable] = set()

@@ -14,6 +14,7 @@ from loopwarden.dialects.bodies import (
     model_of,
 )
 from loopwarden.dialects.chat import fragments, reasoning, stream
+from loopwarden.dialects.chat.handover import ChatHandover
 from loopwarden.dialects.content import halt_in, text_of, with_text, without_text
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.hiding import narrowed, with_tools, without_fields
@@ -67,6 +68,7 @@ class Chat(Dialect):
     limit_fields = ("max_completion_tokens", "max_tokens")
     call_marker = b'"name"'
     splicer = stream.ChatSplicer
+    handover = ChatHandover()
     assemble = staticmethod(stream.assemble)
 
     def read(self, items: Items, start: int, stop: int) -> Iterator[Message]:

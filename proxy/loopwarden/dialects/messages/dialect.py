@@ -18,6 +18,7 @@ from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.events import Event
 from loopwarden.dialects.messages import stream, toolsets
 from loopwarden.dialects.messages.calls import is_ambiguous, is_offered
+from loopwarden.dialects.messages.handover import MessagesHandover
 from loopwarden.dialects.messages.mending import mend_blocks
 from loopwarden.dialects.messages.usage import read_usage
 from loopwarden.dialects.provider import Provider
@@ -61,6 +62,7 @@ class Messages(Dialect):
     limit_fields = ("max_tokens",)
     call_marker = b'"tool_use"'
     splicer = stream.MessagesSplicer
+    handover = MessagesHandover()
     assemble = staticmethod(stream.assemble)
     keeps_history = True
     keeps_tools = True

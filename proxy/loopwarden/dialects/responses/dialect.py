@@ -14,6 +14,7 @@ from loopwarden.dialects.mending import mend_items
 from loopwarden.dialects.provider import AZURE_BASES
 from loopwarden.dialects.responses import calls, stream
 from loopwarden.dialects.responses import items as kinds
+from loopwarden.dialects.responses.handover import ResponsesHandover
 from loopwarden.trajectory.edits import Placement
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import PREFIX, Call, Message, is_synthetic
@@ -44,6 +45,7 @@ class Responses(Dialect):
     limit_fields = ("max_output_tokens",)
     call_marker = b'"call_id"'
     splicer = stream.ResponsesSplicer
+    handover = ResponsesHandover()
     assemble = staticmethod(stream.assemble)
 
     def recognises(self, body: Json) -> bool:

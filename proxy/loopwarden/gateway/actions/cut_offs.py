@@ -34,7 +34,8 @@ async def ask_until_whole(
     for number in count():
         if not (proposal.ok and dialect.cuts_off_a_call(proposal.reply)):
             break
-        sent = parse_exactly(body if number else outgoing(request))  # The net may have revised it.
+        may_be_revised = not (number or request.is_handed)  # By the net.
+        sent = parse_exactly(outgoing(request) if may_be_revised else body)
         limit = dialect.limit_of(sent, proposal.reply)
         if (higher := policy.repairing.raised(limit)) is None:
             break

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from loopwarden.dialects.bodies import as_text
 from loopwarden.dialects.editing import pack_items
+from loopwarden.gateway import reasoning
 from loopwarden.gateway.outgoing import outgoing_body
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.reply.buffered import Proposal
@@ -25,7 +26,7 @@ async def veto(
     sent = outgoing_body(request)
     if container := dialect.container_of(proposal.reply):
         sent = dialect.in_container(sent, container)
-    if dialect.parent(sent):
+    if dialect.parent(sent) and not reasoning.is_kept_apart(request, proposal.reply):
         parent = dialect.kept_as(sent, as_text(proposal.reply.get("id")))
         follow_up = dialect.chained(sent, parent, results) if parent else None
         request = replace(request, follow_up=follow_up)

@@ -24,6 +24,8 @@ class Caller:
     policy: Policy
     upstream: Upstream
     policy_name: str = DEFAULT
+    hand_off_upstream: Upstream | None = None
+    """Where the key's policy has its stronger model, if it names an upstream."""
     trial: tuple[bytes, Answer] | None = None
     """What was sent to see whether a refreshed token is accepted, and the answer, still unread."""
 
@@ -76,7 +78,9 @@ class Directory:
         if upstream.has_key and not upstream.serves(f"{method} {route}"):
             raise Forbidden("This upstream does not list the route among its `routes`.")
         name, policy = (listed.name, listed.policy) if listed else (UNKNOWN, DEFAULT)
-        return Caller(key, owner, name, self.settings.policies[policy], upstream, policy)
+        settings = self.settings.policies[policy]
+        stronger = self._upstreams.get(settings.escalation.hand_off.upstream or "")
+        return Caller(key, owner, name, settings, upstream, policy, stronger)
 
 
 def _key_in(headers: CIMultiDictProxy[str]) -> str:

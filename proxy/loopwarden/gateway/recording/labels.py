@@ -31,6 +31,7 @@ def declare(metrics: Metrics, settings: Settings) -> None:
     metrics.upstream_errors.declare(upstreams, UPSTREAM_ERRORS)
     metrics.edits_refused.declare(upstreams)
     metrics.edits_revised.declare(keys, [Kind.NUDGE], (Form.RESULT, Form.USER, Form.WITHDRAWN))
+    metrics.edits_revised.declare(keys, [Kind.HAND_OFF], [Form.WITHDRAWN])
     metrics.first_byte.declare(upstreams)
     metrics.latency.declare(upstreams)
     metrics.reviews.declare(keys, ReviewResult)

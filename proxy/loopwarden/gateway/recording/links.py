@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from loopwarden.dialects.base import Items
 from loopwarden.dialects.bodies import Json, as_text, dump, parse_exactly
 from loopwarden.dialects.editing import has_results, mark_of, pack_items, unpack_items
-from loopwarden.gateway.outgoing import outgoing_body
+from loopwarden.gateway import reasoning
+from loopwarden.gateway.outgoing import with_all_reasoning
 from loopwarden.gateway.request import Request
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
@@ -27,7 +28,10 @@ class Links:
         said = next(iter(dialect.said(reply)), [])
         link = _link(request, said)
         links = {kept_as: link}
-        if kept_as == reply_id and shown_id not in ("", reply_id):
+        if reasoning.is_kept_apart(request, reply):
+            link = replace(link, withheld=_withheld(request, said))
+            links = dict.fromkeys(filter(None, (reply_id, shown_id)), link)
+        elif kept_as == reply_id and shown_id not in ("", reply_id):
             links[shown_id] = replace(link, parent=reply_id)
         if request.caller.upstream.has_key:
             made = [reply_id, *(as_text(item.get("id")) for item in said)]
@@ -40,9 +44,8 @@ class Links:
         names = {dialect.kept_as(request.body, one) for one in (reply["id"], shown_id) if one}
         if names <= {None}:
             return
-        pending, said = outgoing_body(request), dialect.said(reply)[0]
-        withheld = {**pending, dialect.history_field: dialect.items(pending) + dialect.scrub(said)}
-        link = replace(_link(request, said), withheld=request.caller.redacted(dump(withheld)))
+        said = dialect.said(reply)[0]
+        link = replace(_link(request, said), withheld=_withheld(request, dialect.scrub(said)))
         items = dialect.items(request.body)
         # Words may rightly come twice. Results that do are a resend: the halt made no such call.
         if dialect.parent(request.body) in names - {None} and has_results(dialect, items):
@@ -79,6 +82,13 @@ class Links:
 
 def _link(request: Request, said: Items) -> Link:
     return Link(request.opened.run.id, request.at, request.caller.redacted(pack_items(said)))
+
+
+def _withheld(request: Request, said: Items) -> bytes:
+    """A request and its reply, to go in front of the next."""
+    dialect, pending = request.dialect, with_all_reasoning(request)
+    withheld = {**pending, dialect.history_field: dialect.items(pending) + said}
+    return request.caller.redacted(dump(withheld))
 
 
 def _alone(link: Link | None) -> Link:
