@@ -82,5 +82,5 @@ async def test_a_command_sends_its_last_span_or_imports_nothing(
         **variables,
     )
     assert done.returncode == 0
-    assert ("opentelemetry" in done.stderr) == is_on
+    assert (" opentelemetry" in done.stderr) == is_on
     assert [span.name for span in collector.received] == ["chat m"] * is_on
