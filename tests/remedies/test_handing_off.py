@@ -12,6 +12,7 @@ from tests.support import chat
 from tests.support.billing import spend_of
 from tests.support.handing import LADDER, bind, rescued, steps_of_strong
 from tests.support.operator import policy
+from tests.support.profiles.bound import signatures_in
 from tests.support.rules import named_event
 from tests.support.scripts import PREFIX, Move, call, healthy, stuck
 from tests.support.upstream import begin_stream
@@ -161,6 +162,15 @@ async def test_a_wrap_up_after_it_is_accepted(proxy, upstream, new_agent, style)
     assert (steps_of_strong(upstream), upstream.refusals) == ([6, 7, 8], [])
 
 
+async def test_tokens_are_counted_without_its_reasoning(handing_off, proxy, upstream, new_agent):
+    _, strong = bind(upstream)
+    agent = new_agent(style="messages")
+    await agent.run(9)
+    counted = await proxy.send(agent.messages, target="/v1/messages/count_tokens")
+    assert (counted.status, upstream.refusals, len(strong.signed)) == (200, [], 3)
+    assert not signatures_in(upstream.last.body) & strong.signed
+
+
 async def down(request):
     return web.json_response({"error": {"message": "No."}}, status=500)
 
@@ -254,9 +264,10 @@ async def test_a_failed_try_counts_against_the_budget(proxy, upstream, new_agent
     assert await proxy.metric("interventions_total", watcher="budget", action="halt") == 1
 
 
-async def test_a_model_with_no_price_cannot_escape_a_budget(proxy, upstream, new_agent):
+@pytest.mark.parametrize(("budget", "max_usd"), [({"run": {"usd": 1}}, None), (False, 1)])
+async def test_a_model_with_no_price_escapes_no_limit(proxy, upstream, new_agent, budget, max_usd):
     prices = {"scripted": PRICES["scripted"]}
-    await proxy.restart(priced(prices, watchers={"budget": {"run": {"usd": 1}}}))
+    await proxy.restart(priced(prices, watchers={"budget": budget}), max_usd=max_usd)
     upstream.script, agent = rescued, new_agent()
     await agent.run(7)
     assert steps_of_strong(upstream) == []

@@ -10,6 +10,7 @@ from tests.support import chat, messages
 from tests.support.agent import FORBIDDEN
 from tests.support.billing import PRICES, spend_of
 from tests.support.collector import attributes
+from tests.support.handing import LADDER
 from tests.support.operator import policy
 from tests.support.proxy import KEY, eventually, listed
 from tests.support.scripts import ERROR, PREFIX, Move, call, healthy, stuck
@@ -252,3 +253,12 @@ async def test_a_collector_that_hangs_holds_up_no_request(proxy, collector, monk
     assert "did not take the last spans" in caplog.text
     released.set()
     await collector.spans(3)
+
+
+async def test_a_span_names_the_stronger_model_if_it_answered(proxy, upstream, collector):
+    await proxy.restart(policy(escalation=LADDER), may_trace=True)
+    upstream.script = lambda seen: (
+        Move() if (seen.model, seen.steps) == ("strong", 7) else stuck(seen)
+    )
+    await proxy.send_each(chat.loop(7))
+    assert each(await collector.spans(8), "gen_ai.response.model")[5:] == [None, "strong", None]

@@ -59,7 +59,8 @@ async def ask(
 def _check_price(record: Recorder, handed: Request, situation: Situation) -> None:
     upstream = handed.caller.upstream.settings
     is_priced = upstream.states_cost or record.spend.prices.of(handed.model, upstream)
-    if not is_priced and any(meter.endswith(".usd") for meter in situation.policy.metered):
+    has_budget = any(meter.endswith(".usd") for meter in situation.policy.metered)
+    if not is_priced and (has_budget or situation.readings.ceiling):
         raise Obstacle("The stronger model has no price, so a budget in dollars cannot count it.")
 
 

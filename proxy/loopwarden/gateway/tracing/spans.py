@@ -108,6 +108,9 @@ class Tracing(Observer):
     def charged(self, request: Request, usage: Usage, spend: Spend) -> None:
         notes = request.http[_NOTES]
         notes.lacks_reply = request.is_step  # If it is whole, `replied` follows.
+        notes.attributes.pop("gen_ai.response.model", None)  # The run's own may follow a hand-off.
+        if request.is_handed:
+            notes.attributes["gen_ai.response.model"] = request.model
         if not spend.unpriced:
             notes.add("loopwarden.cost_usd", spend.usd)
         if spend.estimated:  # The conventions' counts are those that a provider reports.
