@@ -75,3 +75,17 @@ def test_a_key_is_revoked_in_place(command, path, entry):
     assert load(path).keys[0].revoked
     assert "# Nightly" in path.read_text()
     assert command("keys list").stdout.split()[-1] == "revoked"
+
+
+def test_a_key_is_added_with_its_expiry_and_an_expired_one_is_pointed_out(command, path):
+    assert command("keys add ci --expires 2999-01-31").exit_code == 0
+    assert "expires on 2999-01-31 00:00 UTC" in command("keys list").stdout
+    path.write_text(path.read_text().replace("2999", "2020"))
+    assert "Warning: key ci expired on 2020-01-31" in command("check").stderr
+    assert command("keys revoke ci").exit_code == 0
+
+
+@pytest.mark.parametrize(("when", "cause"), [("30d", "must be a date"), ("2020-01-31", "future")])
+def test_no_key_is_made_with_a_bad_expiry(command, when, cause):
+    done = command(f"keys add ci --expires {when}")
+    assert (done.exit_code, done.stdout, cause in done.stderr) == (1, "", True)

@@ -74,7 +74,7 @@ async def _status_of(command: Sequence[str], url: str) -> int | None:
 
 
 def _has_day_budget(settings: Settings) -> bool:
-    in_use = {DEFAULT, *(key.policy for key in settings.keys)}
+    in_use = {DEFAULT, *(name for key in settings.keys for name in key.policies)}
     meters = (meter for name in in_use for meter in settings.policies[name].metered)
     return any(meter.startswith("day.") for meter in meters)
 

@@ -2,15 +2,17 @@
 
 import getpass
 import sys
+import time
 from typing import Annotated
 
 import typer
 
 from loopwarden.cli.support import ConfigFile, fail, failing_on, warn_of_plugins
 from loopwarden.config import keys as key_file
+from loopwarden.config.expiry import moment_of, spelt
 from loopwarden.config.loading import load, missing_here, read_document
 from loopwarden.config.problems import ConfigError
-from loopwarden.config.settings import DEFAULT
+from loopwarden.config.settings import DEFAULT, KeySettings
 
 keys = typer.Typer(help="Manage the API keys that the settings list.", no_args_is_help=True)
 
@@ -25,6 +27,9 @@ def check(config: ConfigFile) -> None:
         if missing := list(missing_here(settings)):
             print("`serve` would not start on this machine:", file=sys.stderr)
             print(ConfigError(config, missing, read_document(config)), file=sys.stderr)
+    for key in settings.keys:
+        if key.has_expired(time.time()) and not key.revoked:
+            print(f"Warning: key {key.name} {_standing(key)}.", file=sys.stderr)
     print(
         f"{config} is valid. Policies: {', '.join(settings.policies)}. Keys: {len(settings.keys)}."
     )
@@ -39,12 +44,17 @@ def add(
     ask: Annotated[
         bool, typer.Option("--stdin", help="Insist on an existing key; at a terminal, ask for it.")
     ] = False,
+    expires: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Refuse it from this date or time on, in UTC."),
+    ] = None,
 ) -> None:
     """Make a key and show it once, or take an existing one on standard input."""
+    expiry = "" if expires is None else _expiry(expires)
     given = _given_key(ask)
     key = given or key_file.new_key()
     with failing_on(ConfigError):
-        key_file.add(config, name, key, policy, upstream)
+        key_file.add(config, name, key, policy, upstream, expiry)
         target = load(config).upstreams.get(upstream)
     if given:
         print(f"Added {name}. Only the key's digest is stored.")
@@ -65,7 +75,7 @@ def list_keys(config: ConfigFile) -> None:
     with failing_on(ConfigError):
         listed = load(config).keys
     rows = [("NAME", "POLICY", "UPSTREAM", "")]
-    rows += [(k.name, k.policy, k.upstream, "revoked" if k.revoked else "") for k in listed]
+    rows += [(k.name, k.policy, k.upstream, _standing(k)) for k in listed]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -93,6 +103,24 @@ def revoke(name: KeyName, config: ConfigFile) -> None:
     with failing_on(ConfigError):
         key_file.revoke(config, name)
     print(f"Revoked {name}. It is refused for as long as it stays listed.")
+
+
+def _standing(key: KeySettings) -> str:
+    if key.revoked:
+        return "revoked"
+    if key.expires is None:
+        return ""
+    return f"{'expired' if key.has_expired(time.time()) else 'expires'} on {spelt(key.expires)}"
+
+
+def _expiry(written: str) -> str:
+    try:
+        moment = moment_of(written)
+    except ValueError as error:
+        fail(f"--expires {error}.")
+    if moment.timestamp() <= time.time():
+        fail(f"--expires must be in the future, and {spelt(moment)} is not.")
+    return moment.isoformat()
 
 
 def _given_key(ask: bool) -> str:

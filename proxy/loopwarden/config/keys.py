@@ -32,13 +32,15 @@ def digest(key: str) -> str:
     return hashlib.sha256(key.encode("utf-8", "surrogateescape")).hexdigest()
 
 
-def add(path: Path, name: str, key: str, policy: str, upstream: str) -> None:
+def add(path: Path, name: str, key: str, policy: str, upstream: str, expires: str = "") -> None:
     """Add a key to the file, and make the file if there is none."""
     file = _KeyFile(path)
     chosen = {"policy": policy, "upstream": upstream}
     entry = {"name": name, "sha256": digest(key)} | {
         field: value for field, value in chosen.items() if value != DEFAULT
     }
+    if expires:
+        entry["expires"] = expires
     fields = ", ".join(f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in entry.items())
     indent = "  "
     if file.keys:

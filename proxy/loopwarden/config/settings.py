@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from loopwarden.config.access import NAME_PATTERN, ConsoleSettings, composed
-from loopwarden.config.labels import MetricsSettings
+from loopwarden.config.expiry import Expiry
+from loopwarden.config.labels import Label, MetricsSettings
 from loopwarden.config.memory import DEFAULT_MB, LEAST_MB, Shares, shares_of
 from loopwarden.config.urls import check_url
 from loopwarden.config.webhooks import WebhookSettings
 from loopwarden.dialects.routes import DEFAULT_ROUTES
+from loopwarden.supervision.facts import Facts
 from loopwarden.supervision.policy import Policy
 from loopwarden.trajectory.edits import Placement
 from loopwarden.watchers.base import Section
@@ -127,10 +129,32 @@ class KeySettings(Section, frozen=True):
         description="The key's SHA-256 digest in hex. `loopwarden keys add` writes it."
     )
     policy: str = Field(default=DEFAULT, description="The key's policy.")
+    policy_by_label: dict[Label, str] = Field(
+        default_factory=dict,
+        description="Lets a request [choose its policy](teams.md#one-key-for-many-teams), as in "
+        "`{team=search: strict}`. The first of these labels that it has wins over `policy`.",
+    )
     upstream: str = Field(default=DEFAULT, description="The key's upstream.")
     revoked: bool = Field(
         default=False, description="The key is refused, whatever `unknown_keys` says."
     )
+    expires: Expiry | None = Field(
+        default=None,
+        description="From this date or time on, the key is refused as a revoked one is. A date "
+        "stands for its start, and a time without a zone is in UTC.",
+    )
+
+    @property
+    def policies(self) -> tuple[str, ...]:
+        """The names of all that its requests may come under."""
+        return tuple(dict.fromkeys((self.policy, *self.policy_by_label.values())))
+
+    def policy_for(self, labels: dict[str, str]) -> str:
+        chosen = filter(Facts(labels=labels).has_label, self.policy_by_label)
+        return self.policy_by_label.get(next(chosen, ""), self.policy)
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires is not None and now >= self.expires.timestamp()
 
 
 class LedgerSettings(Section, frozen=True):
@@ -211,8 +235,12 @@ class Settings(Section, frozen=True):
         """The name that a key has now. One that is no longer listed keeps its former name."""
         return next((key.name for key in self.keys if key.sha256 == digest), former_name)
 
-    def policy_name(self, key_name: str) -> str:
-        return next((key.policy for key in self.keys if key.name == key_name), DEFAULT)
+    def policy_name(self, key_name: str, chosen: str = "") -> str:
+        """A key's policy. One that a run has `chosen` by a label stands while the key offers it."""
+        key = next((key for key in self.keys if key.name == key_name), None)
+        if key is None:
+            return DEFAULT
+        return chosen if chosen in key.policies else key.policy
 
-    def policy_of(self, key_name: str) -> Policy:
-        return self.policies[self.policy_name(key_name)]
+    def policy_of(self, key_name: str, chosen: str = "") -> Policy:
+        return self.policies[self.policy_name(key_name, chosen)]

@@ -70,14 +70,14 @@ class Compared:
 
 class Trial:
     def __init__(self, settings: Settings, policy: str | None, on_crash: OnCrash) -> None:
-        """With no `policy`, each run is tried under that of its key."""
+        """With no `policy`, each run is tried under the one that its key and labels choose."""
         self.incomplete = 0
         """Runs that the store holds only a part of."""
         self.untried: set[str] = set()
         """What the policies have that the ledger keeps too little to try."""
         self._policies = settings.policies
         self._chosen = policy
-        self._by_key = {key.name: key.policy for key in settings.keys}
+        self._keys = {key.name: key for key in settings.keys}
         self._on_crash = on_crash
 
     async def compare(self, store: Store, since: float) -> AsyncIterator[Compared]:
@@ -87,7 +87,8 @@ class Trial:
             if stored is None or any(at not in entries for at in range(stored.run.length)):
                 self.incomplete += 1
                 continue
-            name = self._chosen or self._by_key.get(run.key, DEFAULT)
+            key = self._keys.get(run.key)
+            name = self._chosen or (key.policy_for(run.facts.labels) if key else DEFAULT)
             changes = steering.by_time(stored.records, Adjustment)
             policy = adjusted(self._policies[name], changes) if changes else self._policies[name]
             self.untried.update(_beyond_the_ledger(policy))

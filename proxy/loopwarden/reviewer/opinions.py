@@ -103,7 +103,7 @@ class Opinions:
 
     async def _fetch(self, opened: OpenRun, slot: Slot[Opinion], step: int, ask: Ask) -> Opinion:
         ledger, run = self._ledger, opened.run
-        policy = ledger.settings.policy_of(run.key)
+        policy = ledger.settings.policy_of(run.key, run.policy)
         settings = getattr(policy.watchers, REVIEWER)
         if not can_be_asked(policy):
             raise Conflict("This run's policy names no `reviewer`, so there is no model to ask.")

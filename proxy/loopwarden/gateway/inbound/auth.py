@@ -1,16 +1,19 @@
 """Who is calling, and so which policy and which upstream apply. These checks never fail open."""
 
+import time
 from dataclasses import dataclass
 
 from multidict import CIMultiDictProxy
 
+from loopwarden.config.expiry import spelt
 from loopwarden.config.keys import digest
 from loopwarden.config.loading import Providers
-from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings, UpstreamSettings
+from loopwarden.config.settings import DEFAULT, UNKNOWN, KeySettings, Settings, UpstreamSettings
 from loopwarden.dialects.base import Dialect
 from loopwarden.dialects.errors import Forbidden, KeyRefused
 from loopwarden.dialects.routes import KEY_HEADERS, PROVIDERS, dialect_of_client
 from loopwarden.gateway.upstream.client import Answer, Upstream, Upstreams
+from loopwarden.supervision.facts import LABELS_HEADER, bounded, labels_in
 from loopwarden.supervision.policy import Policy
 from loopwarden.trajectory.text import redacted
 
@@ -71,16 +74,24 @@ class Directory:
         listed = self._keys.get(owner) if key else None
         if listed and listed.revoked:
             raise KeyRefused("This API key has been revoked.")
+        if listed and listed.expires and listed.has_expired(time.time()):
+            raise KeyRefused(f"This API key expired on {spelt(listed.expires)}.")
         upstream = self._upstreams.get(listed.upstream if listed else DEFAULT)
         upstream = upstream or self._fallbacks[dialect_of_client(headers, dialect).provider]
         if listed is None and (upstream.has_key or self.settings.unknown_keys == "reject"):
             raise KeyRefused("This API key is not listed." if key else "An API key is required.")
         if upstream.has_key and not upstream.serves(f"{method} {route}"):
             raise Forbidden("This upstream does not list the route among its `routes`.")
-        name, policy = (listed.name, listed.policy) if listed else (UNKNOWN, DEFAULT)
+        name, policy = (listed.name, _policy(listed, headers)) if listed else (UNKNOWN, DEFAULT)
         settings = self.settings.policies[policy]
         stronger = self._upstreams.get(settings.escalation.hand_off.upstream or "")
         return Caller(key, owner, name, settings, upstream, policy, stronger)
+
+
+def _policy(key: KeySettings, headers: CIMultiDictProxy[str]) -> str:
+    if not key.policy_by_label:
+        return key.policy
+    return key.policy_for(bounded(labels_in(headers.getall(LABELS_HEADER, ())), ""))
 
 
 def _key_in(headers: CIMultiDictProxy[str]) -> str:

@@ -1,5 +1,6 @@
 """Starts every series that the settings foresee at zero, so that its first increase is seen."""
 
+from loopwarden.config.labels import UNLISTED
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.routes import DIALECTS
@@ -17,9 +18,12 @@ from loopwarden.watchers.table import finds_stalls
 def declare(metrics: Metrics, settings: Settings) -> None:
     dialects = [dialect.name for dialect in DIALECTS]
     upstreams = {DEFAULT, *settings.upstreams}
-    keys = {UNKNOWN: DEFAULT} | {key.name: key.policy for key in settings.keys}
-    for key, name in keys.items():
-        _declare_findings(metrics, key, settings.policies[name])
+    keys = {UNKNOWN: (DEFAULT,)} | {key.name: key.policies for key in settings.keys}
+    for key, names in keys.items():
+        for name in names:
+            _declare_findings(metrics, key, settings.policies[name])
+    for label, values in settings.metrics.labels.items():
+        _declare_label(metrics, label, [*values, UNLISTED, ""])
     metrics.requests.declare(keys, dialects, Action)
     metrics.requests.declare(keys, [OTHER], [Action.FORWARD])
     metrics.refusals.declare(_codes(ProxyError))
@@ -65,6 +69,13 @@ def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
         metrics.group_runs.declare([key], Group, ("began", "stalled", "ended"))
         metrics.tokens_after_stall.declare([key], Group)
         metrics.cost_after_stall.declare([key], Group)
+
+
+def _declare_label(metrics: Metrics, label: str, values: list[str]) -> None:
+    for family in (metrics.label_requests, metrics.label_tokens, metrics.label_cost):
+        family.declare([label], values)
+    actions = [action for action in Action if action is not Action.FORWARD]
+    metrics.label_interventions.declare([label], values, actions, (Mode.ENFORCE, Mode.SHADOW))
 
 
 def _codes(kind: type[ProxyError]) -> set[str]:
