@@ -134,3 +134,13 @@ def test_options_that_do_not_fit_are_refused(arguments, cause):
     done = replay(*arguments)
     assert done.exit_code != 0
     assert cause in done.stderr
+
+
+async def test_a_run_is_tried_under_the_policy_that_its_label_would_choose(proxy, tmp_path):
+    await proxy.restart(f"keys: [{listed()}]")
+    for team in "ab":
+        await proxy.send_each(looping(team), headers={"x-loopwarden-labels": f"team={team}"})
+    await proxy.stop()
+    key = listed(policy_by_label={"team=a": "patient"})
+    tried = await from_store(proxy.store, *settings(tmp_path, f"keys: [{key}]"))
+    assert [bool(run["removed"]) for run in tried] == [False, True]
