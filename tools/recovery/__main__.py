@@ -11,7 +11,8 @@ from aiohttp import ClientSession
 
 from loopwarden.config.loading import read_document
 from loopwarden.config.problems import ConfigError
-from tools.recovery.arms import proxy_for, standard_arms
+from loopwarden.trajectory.edits import Placement
+from tools.recovery.arms import Arm, arms_of, proxy_for, standard_policies
 from tools.recovery.relay import PATIENCE, NoReply, relaying
 from tools.recovery.report import table
 from tools.recovery.task import Json, Task
@@ -42,6 +43,14 @@ def parser() -> argparse.ArgumentParser:
     add("--only", nargs="+", metavar="WORD", help="only tasks with such a name or kind")
     add("--config", type=Path, help="a configuration file whose policies are compared too")
     add("--arms", nargs="+", metavar="POLICY", help="only these policies")
+    add(
+        "--placements",
+        nargs="+",
+        type=Placement,
+        choices=Placement,
+        default=[Placement.RESULT],
+        help="where nudges go (default: result)",
+    )
     add("--steps", type=positive, default=10, help="the model's steps in a run (default: 10)")
     add("--parallel", type=positive, default=1, help="tasks at a time (default: 1)")
     add(
@@ -55,14 +64,15 @@ def parser() -> argparse.ArgumentParser:
     return made
 
 
-def chosen_arms(options: argparse.Namespace) -> dict[str, Json]:
-    arms = standard_arms(options.stronger)
+def chosen_arms(options: argparse.Namespace) -> dict[str, Arm]:
+    policies = standard_policies(options.stronger)
     if options.config:
-        arms |= read_document(options.config).get("policies") or {}
+        policies |= read_document(options.config).get("policies") or {}
     for name in options.arms or ():
-        if name not in arms:
-            sys.exit(f"There is no policy {name!r}. Choose from: {', '.join(arms)}.")
-    return {name: arms[name] for name in options.arms or arms}
+        if name not in policies:
+            sys.exit(f"There is no policy {name!r}. Choose from: {', '.join(policies)}.")
+    chosen = {name: policies[name] for name in options.arms or policies}
+    return arms_of(chosen, options.placements)
 
 
 def chosen_tasks(options: argparse.Namespace) -> list[Task]:
@@ -72,7 +82,7 @@ def chosen_tasks(options: argparse.Namespace) -> list[Task]:
     return tasks or sys.exit("No task has such a name or kind.")
 
 
-async def measure(options: argparse.Namespace, arms: dict[str, Json]) -> list[Trial]:
+async def measure(options: argparse.Namespace, arms: dict[str, Arm]) -> list[Trial]:
     key = os.environ.get(options.key_env, "").strip() if options.key_env else ""
     if options.key_env and not key:
         sys.exit(f"{options.key_env} is not set.")

@@ -23,7 +23,7 @@ class NoReply(Exception):
 class Relay:
     def __init__(self, upstream: str, key: str, cache: Path, http: ClientSession) -> None:
         self._upstream = upstream.rstrip("/")
-        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._key = key
         self._cache = cache
         self._http = http
         self.url = ""
@@ -51,11 +51,14 @@ class Relay:
 
     async def _ask(self, body: Json) -> Json:
         url = f"{self._upstream}/chat/completions"
-        async with self._http.post(url, json=body, headers=self._headers) as response:
-            if response.status in (401, 403):  # Its body may quote the key.
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        async with self._http.post(url, json=body, headers=headers) as response:
+            if response.status in (401, 403):  # Its body may quote a part of the key.
                 raise NoReply(f"status {response.status}. Check --key-env.")
             if not response.ok:
-                raise NoReply(f"status {response.status}, {(await response.text())[:300]!r}")
+                text = await response.text()
+                shown = text.replace(self._key, "[key]") if self._key else text
+                raise NoReply(f"status {response.status}, {shown[:300]!r}")
             return await response.json()
 
 
