@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 UV := uv==0.13.15
 
-.PHONY: run help test test-chains test-identity test-profiles test-remedies test-tracing test-commands score score-live demo bench lint docs test-browser screenshots test-faults fuzz soak test-install test-lowest test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
+.PHONY: run help test test-chains test-identity test-profiles test-remedies test-tracing test-commands score score-live demo bench bench-recovery lint docs test-browser screenshots test-faults fuzz soak test-install test-lowest test-release test-replicas test-deploy test-clients test-dashboards dashboards install constraints
 
 ## Starts the proxy. Options go in ARGS, as in `make run ARGS=--shadow`
 run: $(READY)
@@ -49,6 +49,10 @@ demo: $(READY)
 ## Measures CPU and memory beside a bare pass-through
 bench: $(READY)
 	@$(BIN)/python -m tools.benchmarks $(ARGS)
+
+## Counts the stuck tasks that a real model finishes, as in ARGS="--url URL --model NAME"
+bench-recovery: $(READY)
+	@$(BIN)/python -m tools.recovery $(ARGS)
 
 CORPUS ?= ../shared/corpus
 ## Scores detection on the recorded runs in CORPUS, and fails if a figure has fallen
