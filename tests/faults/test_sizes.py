@@ -12,6 +12,7 @@ import pytest
 
 from loopwarden.config.settings import LedgerSettings, Settings, UpstreamSettings
 from loopwarden.dialects import events, routes, sizes
+from loopwarden.dialects.bodies import MOST_TEXT
 from loopwarden.dialects.reader import Reader
 from loopwarden.dialects.sizes import MOST_AT_ONCE, MOST_CALLS, MOST_MARKS, MOST_MESSAGES
 from loopwarden.gateway.actions import hold as holds
@@ -105,6 +106,26 @@ async def test_a_link_of_a_chain_has_the_limit_of_one_step(idle_proxy):
     body = histories.request("responses", items, previous_response_id="resp_1")
     reply = await proxy.request("POST", "/v1/responses", json=body)
     assert reply.status == 403 and "a link of a chain" in reply.body["error"]["message"]
+
+
+def result_of(content):
+    return [chat.user("Read it."), *histories.step("chat", [("call_1", "read", {}, content)])]
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        lambda: result_of([{"text": "A" * MOST_TEXT}, {"text": "🙂"}]),
+        lambda: result_of({"data": "A" * MOST_TEXT, "mood": "🙂"}),
+        lambda: result_of([{"data": "A" * MOST_TEXT}, {"text": "\ud83d"}]),
+        lambda: histories.loop("chat", 1, text="A" * sizes.LONGEST_ARGUMENTS),
+    ],
+    ids=["one word", "like an image", "half an emoji", "a call"],
+)
+async def test_what_would_swell_in_memory_is_passed_on_unread(proxy, history):
+    reply = await proxy.request(data=io.BytesIO(json.dumps({"messages": history()}).encode()))
+    assert (reply.status, reply.action) == (200, None)
+    assert await proxy.metric("failed_open_total", part="body") == 1
 
 
 async def test_a_history_with_tens_of_megabytes_of_images_is_supervised(proxy, upstream):

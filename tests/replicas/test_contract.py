@@ -55,6 +55,14 @@ async def test_a_run_is_found_by_its_owner_alone(store, probe):
     assert await found(store, THEIRS, **probe) == []
 
 
+async def test_a_runs_version_changes_with_each_new_record(store):
+    await write(store, change(run("a")), change(run("b")))
+    a, b, absent = await store.versions(["a", "b", "c"])
+    await write(store, change(run("a"), {"nudge": nudge(5)}))
+    now, *others = await store.versions(["a", "b", "c"])
+    assert (now != a != absent, others, await store.versions([])) == (True, [b, absent], [])
+
+
 async def test_a_named_run_is_found_by_its_id_alone(store):
     await write(store, change(run("a", name="nightly", tip=1, recent=((3, 0),))))
     assert await found(store, tips=[1], marks=[3]) == []

@@ -2,6 +2,7 @@
 
 import resource
 from functools import partial
+from pathlib import Path
 
 from tools.benchmarks.conversations import DIALECTS, Habits
 from tools.benchmarks.load import loading, settle
@@ -41,6 +42,12 @@ async def memory(options):
                 during = target.memory_mb()
             name = f"Loopwarden, {target.name}" if target.store else target.name
             row(name, *(figure([mb]) for mb in (before, during, target.memory_mb())))
+
+
+def peak_mb(pid):
+    """The most that a process has had resident. On Linux alone."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def allow_open_files(needed):

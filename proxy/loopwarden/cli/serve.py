@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 GC_ALLOCATIONS = 20_000
 OPEN_FILES = 16_384
 """An open request takes two. Many systems allow 1,024 unless a process asks for more."""
+
+_M_ARENA_MAX = -8
 
 
 def serve(
@@ -77,6 +80,7 @@ def serve(
     overrides = Overrides(checked_url(upstream, "--upstream"), shadow)
     logs.configure(log_format)
     _allow_open_files()
+    _use_one_heap()
     token = os.environ.get("LOOPWARDEN_ADMIN_TOKEN", "").strip() or None
     options = Options(
         config, overrides, host, port, admin_host, admin_port, store, token, drain, may_trace=True
@@ -93,6 +97,15 @@ def _allow_open_files() -> None:
         wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
         if 0 <= soft < wanted:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _use_one_heap() -> None:
+    """glibc reserves 64 MiB for each thread's own heap, which counts against `ulimit -v`."""
+    if sys.platform == "linux":
+        with suppress(ImportError, AttributeError):  # Other C libraries have no such setting.
+            import ctypes
+
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 async def _serve(options: "Options") -> None:

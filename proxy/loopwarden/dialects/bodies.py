@@ -17,6 +17,9 @@ Changes = Mapping[str, Json]
 HUGE = 4 << 20
 """A larger body is parsed in a slower way that takes less memory, and only one at a time."""
 
+MOST_TEXT = 16 << 20
+"""Bytes that are not images or files. One emoji makes a text take four times its size in memory."""
+
 _SEPARATOR = re.compile(rb"\s*,\s*")
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -67,6 +70,8 @@ def _as_orjson_reads(digits: str) -> int | float:
 
 
 def _parse_leniently(raw: bytes, **numbers: Any) -> Json:
+    if len(raw) > MOST_TEXT:  # This parser makes one text of the whole, images and all.
+        raise Unreadable(f"the body is not strict JSON, and has more than {MOST_TEXT >> 20} MiB")
     try:
         body = json.loads(raw, parse_constant=_Float, **numbers)
     except RecursionError:
@@ -78,7 +83,10 @@ def _parse_leniently(raw: bytes, **numbers: Any) -> Json:
 
 def dump(value: object) -> bytes:
     """Write JSON, keeping the order of keys and every value that `parse_exactly` can give."""
-    with suppress(orjson.JSONEncodeError):
+    with suppress(TypeError, UnicodeError, RecursionError):
+        # orjson spells what is hashed. But it reserves eight times a text's size, or crashes.
+        if len(frugal := msgspec.json.encode(value)) > HUGE:
+            return frugal
         # orjson's own result keeps its buffer, of 4 KiB or more, which no cache would count.
         return bytes(memoryview(orjson.dumps(value)))
     try:
@@ -99,7 +107,16 @@ def as_objects(value: object) -> list[Json]:
 def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
-    return "" if value is None else dump(value).decode()
+    if value is None:
+        return ""
+    spelt = dump(value)
+    check_text(len(spelt))
+    return spelt.decode()
+
+
+def check_text(size: int) -> None:
+    if size > MOST_TEXT:
+        raise Unreadable(f"the body has more than {MOST_TEXT >> 20} MiB of text")
 
 
 def model_of(body: Json) -> str:

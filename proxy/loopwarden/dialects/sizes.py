@@ -3,19 +3,18 @@
 import re
 
 from loopwarden.dialects.base import Dialect, Items
-from loopwarden.dialects.bodies import Unreadable
+from loopwarden.dialects.bodies import HUGE, Unreadable, check_text
 from loopwarden.trajectory.messages import Message, Reply
 
 MOST_MARKS = 1_000_000
 """Commas and opening brackets. Three bytes of JSON can take seventy in memory."""
 
-MOST_TEXT = 16 << 20
-"""Bytes that are not images or files. One emoji makes a text take four times its size in memory."""
-
 MOST_MESSAGES = 50_000
 MOST_CALLS = 1_024
 """In one reply."""
 
+LONGEST_ARGUMENTS = 4 << 20
+"""Of one call, in characters. Comparing them takes thirty times their size for a moment."""
 MOST_AT_ONCE = 4_096
 """Messages and results with no reply between them. Nothing else runs while they are read."""
 
@@ -28,19 +27,14 @@ SLICE_ENTRIES = 64
 """Those shown to the watchers in one slice."""
 
 _NOT_MARKS = bytes(set(range(256)) - set(b",[{"))
-_BLOB = re.compile(rb'"(?<!\\")[\w+/=:;,.-]{4096,}+"')
+_BLOB = re.compile(rb'(?:data|url|result)"\s*:\s*"[\w+/=:;,.-]{4096,}+"')
 
 
 def check_size(raw: bytes) -> None:
     if len(raw) > MOST_MARKS and len(raw.translate(None, _NOT_MARKS)) > MOST_MARKS:
         raise Unreadable(f"the body has more than {MOST_MARKS:,} commas and brackets")
-    if len(raw) > MOST_TEXT:
-        _check_text(len(raw) - sum(blob.end() - blob.start() for blob in _BLOB.finditer(raw)))
-
-
-def _check_text(size: int) -> None:
-    if size > MOST_TEXT:
-        raise Unreadable(f"the body has more than {MOST_TEXT >> 20} MiB of text")
+    if len(raw) > HUGE:
+        check_text(len(raw) - sum(blob.end() - blob.start() for blob in _BLOB.finditer(raw)))
 
 
 def read_slice(dialect: Dialect, items: Items, start: int, stop: int) -> tuple[list[Message], int]:
@@ -50,9 +44,10 @@ def read_slice(dialect: Dialect, items: Items, start: int, stop: int) -> tuple[l
     messages: list[Message] = []
     calls = unanswered = 0
     for message in dialect.read(items, start, stop):
-        _check_text(len(message.text))
+        check_text(len(message.text))
         if isinstance(message, Reply):
-            _check_text(sum(len(call.arguments) for call in message.calls))
+            if any(len(call.arguments) > LONGEST_ARGUMENTS for call in message.calls):
+                raise Unreadable(f"a call's arguments have over {LONGEST_ARGUMENTS >> 20} MiB")
             if calls + len(messages) > SLICE_WEIGHT:
                 return messages, dialect.next_reply(items, messages[-1].at + 1) or stop
             calls, unanswered = calls + len(message.calls), 0

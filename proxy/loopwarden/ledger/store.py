@@ -130,6 +130,11 @@ class Store(ABC):
     async def held_runs(self) -> list[str]:
         """The ids of the runs that have a hold with no decision."""
 
+    async def versions(self, run_ids: Sequence[str]) -> list[int]:
+        """For each run, a number that changes when it gains a record, or is lost."""
+        runs = [await self.get(run_id) for run_id in run_ids]
+        return [1 + len(stored.records) if stored else 0 for stored in runs]
+
     @abstractmethod
     async def passages(self, run_id: str) -> dict[int, Passage]:
         """A run's transcript, by position."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from loopwarden.dialects.bodies import parse
 from loopwarden.dialects.errors import Overloaded
 from loopwarden.gateway.actions.forward import Model
 from loopwarden.gateway.actions.preview import fetch_preview
-from loopwarden.gateway.actions.waiting import Waiting
+from loopwarden.gateway.actions.waiting import Waiting, sleep_on
 from loopwarden.gateway.recording.journal import Journal
 from loopwarden.gateway.reply.buffered import Proposal, restored
 from loopwarden.gateway.reply.writer import Writer
@@ -33,8 +33,6 @@ from loopwarden.trajectory.transcript import for_editing, shown_calls
 
 MOST_OPEN_HOLDS = 1_000
 """Past this many waiting requests, a new hold times out at once."""
-
-SHORTEST_SLEEP_S = 0.05
 
 Errand = Callable[[], Awaitable[None]]
 
@@ -138,10 +136,7 @@ class Holds:
                 if errands and errands.done():
                     errands.result()
                 await (writer.keep_alive() if request.streamed else writer.pad())
-                seconds = min(hold.deadline - time.time(), writer.silence_left_s)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(max(seconds, SHORTEST_SLEEP_S)):
-                        await changed.wait()
+                await sleep_on(changed, min(hold.deadline - time.time(), writer.silence_left_s))
         return decision
 
     async def _at_each_change(self, opened: OpenRun, errand: Errand) -> None:

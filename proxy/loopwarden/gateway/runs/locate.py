@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import traceback
 from collections.abc import Callable, Container
 from contextlib import ExitStack
 from functools import cache
@@ -167,7 +168,12 @@ class Runs:
         if len(raw) <= HUGE:
             return await paced(work)
         async with self._reading_a_huge_body:
-            return await paced(work)
+            try:
+                return await paced(work)
+            except Unreadable as error:
+                # They hold the parsed body, and would for as long as the request is passed on.
+                traceback.clear_frames(error.__traceback__)
+                raise
 
 
 def _digester(http: web.BaseRequest, dialect: Dialect, raw: bytes) -> Callable[[], Digests]:

@@ -38,6 +38,15 @@ end
 return found
 """
 
+# How many fields each run has. The lists go as JSON, which costs far less than a long reply.
+SIZES = f"""
+local sizes = {{}}
+for i, id in ipairs(cjson.decode(ARGV[1])) do
+    sizes[i] = redis.call('HLEN', '{PREFIX}run:' .. id)
+end
+return '[' .. table.concat(sizes, ',') .. ']'
+"""
+
 # As `Sieve.passes`. Returns the edge, and the runs that pass. ARGV: the exclusive time to begin at,
 # how many runs to look at, and the sieve. It comes as counted lists: its parts, and then its words.
 SIFT = f"""

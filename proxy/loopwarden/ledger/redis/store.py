@@ -123,6 +123,11 @@ class RedisStore(Store):
         with self._faults():
             return sorted({one.decode() for one in await self._redis.hvals(f"{PREFIX}holds")})
 
+    async def versions(self, run_ids: Sequence[str]) -> list[int]:
+        with self._faults():
+            sizes = await self._redis.eval(scripts.SIZES, 0, msgspec.json.encode(run_ids))
+            return msgspec.json.decode(sizes, type=list[int])
+
     async def tasks(self, run_ids: Sequence[str]) -> dict[str, str]:
         with self._faults():
             bodies = await self._each("HGET", "passages", run_ids, TASK)
