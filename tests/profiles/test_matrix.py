@@ -18,6 +18,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 WORDS = "Try the staging server."
 SUMMARY = "The chapters are half read."
+SORRY = "Sorry, I could not finish that."
 REFUSAL = "That path is closed."
 DENY = {"deny": [{"matches": "secrets", "message": REFUSAL}]}
 NEED_THE_NET = {("qwen", "responses"), ("mistral", "responses"), ("mistral", "messages")}
@@ -121,6 +122,20 @@ async def resuming_after_vetoes(case):
     await case.goes_on(WORDS)
 
 
+async def resuming_after_a_worded_halt(case):
+    """It has no prefix to be known by, and in a stream it follows the vetoed replies' text."""
+    await case.step()
+    case.upstream.script = lambda seen: reading(f"secrets-{seen.steps}")
+    assert (await case.step()).endswith(SORRY)
+    case.upstream.script = reads
+    case.agent.say(WORDS)
+    await case.step(2)
+    await case.operator.command(case.agent.runs[-1], "stop")
+    assert await case.step() == SORRY
+    case.agent.say(SUMMARY)
+    await case.goes_on(WORDS)
+
+
 POLICIES = {
     nudge: {},
     veto: {"tools": DENY},
@@ -129,6 +144,7 @@ POLICIES = {
     wrap_up: {"watchers": {"budget": {"rounds": 5}}},
     resuming: {},
     resuming_after_vetoes: {"tools": DENY},
+    resuming_after_a_worded_halt: {"tools": DENY, "halt": {"message": SORRY}},
 }
 
 

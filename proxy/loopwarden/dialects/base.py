@@ -173,7 +173,7 @@ class Dialect(ABC):
         """Whether `fit_halts` could change a halt in this body."""
         return False
 
-    def fit_halts(self, body: Json) -> Json:
+    def fit_halts(self, body: Json, halt_message: str = "") -> Json:
         """Give our halts in a history the fields that its provider demands of every reply."""
         return body
 

@@ -33,6 +33,11 @@ class Forbidden(ProxyError):
 class Halted(Forbidden):
     code = "run_halted"
 
+    @property
+    def signed(self) -> str:
+        """A halt comes fully worded: with the prefix, or as its policy's own message."""
+        return str(self)
+
 
 class Unchecked(Forbidden):
     """Tool rules bind the key, and we cannot tell whether they are kept."""

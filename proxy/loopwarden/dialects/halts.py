@@ -1,18 +1,15 @@
 """Takes our own halts out of a history, for an upstream that will not have them."""
 
-import re
-
 from loopwarden.dialects.base import Dialect, Items
+from loopwarden.trajectory.halts import holds_halt
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import PREFIX, Output, Reply
 
-# In a stream, a halt may follow what the model had already said.
-_HALT = re.compile(r"""(?m)^(?:final_answer\(["'])?""" + re.escape(PREFIX))
 _NOT_RUN = "This call was refused, and did not run."
 
 
-def without_halts(dialect: Dialect, items: Items) -> Items:
-    return [item for at, item in enumerate(items) if not _is_halt(dialect, items, at)]
+def without_halts(dialect: Dialect, items: Items, message: str = "") -> Items:
+    return [item for at, item in enumerate(items) if not _is_halt(dialect, items, at, message)]
 
 
 def with_plain_refusals(dialect: Dialect, items: Items) -> Items:
@@ -24,6 +21,7 @@ def with_plain_refusals(dialect: Dialect, items: Items) -> Items:
     return plain
 
 
-def _is_halt(dialect: Dialect, items: Items, at: int) -> bool:
+def _is_halt(dialect: Dialect, items: Items, at: int, message: str) -> bool:
     said = dialect.read(items, at, at + 1)
-    return any(isinstance(one, Reply) and not one.calls and _HALT.search(one.text) for one in said)
+    texts = (one.text for one in said if isinstance(one, Reply) and not one.calls)
+    return any(holds_halt(text, message) for text in texts)

@@ -77,7 +77,7 @@ def suspects_in(request: Request, body: bytes) -> list[Suspect]:
         suspects.append(mixed)
     present = {
         (slots.HIDING, Kind.HIDING): _hides_tools(request),
-        (slots.HALTS, Kind.HALT): slots.HALTS in forms or PREFIX.encode() in body,
+        (slots.HALTS, Kind.HALT): slots.HALTS in forms or _may_hold_a_halt(request, body),
     }
     for (name, kind), is_present in present.items():
         both = (Form.KEPT, Form.WITHDRAWN)
@@ -134,7 +134,8 @@ def _edited(request: Request, edits: list[Placed], forms: Try) -> Json:
         body = apply_edits(dialect, body, edits)
     if _may_hold_our_ids(request) and isinstance(body.get(dialect.history_field), list):
         body[dialect.history_field] = dialect.scrub(dialect.items(body))
-    body = dialect.fit_halts(body)
+    message = request.caller.policy.halt.message
+    body = dialect.fit_halts(body, message)
     drops_halts = forms.get(slots.HALTS) is Form.WITHDRAWN
     if link and link.withheld:
         withheld = parse_exactly(link.withheld)
@@ -144,7 +145,7 @@ def _edited(request: Request, edits: list[Placed], forms: Try) -> Json:
     elif link and link.parent:
         body = dialect.chained(body, link.parent, dialect.items(body))
     if drops_halts and isinstance(body.get(dialect.history_field), list):
-        body[dialect.history_field] = without_halts(dialect, dialect.items(body))
+        body[dialect.history_field] = without_halts(dialect, dialect.items(body), message)
     if _hides_tools(request) and forms.get(slots.HIDING) is not Form.WITHDRAWN:
         body = dialect.without_tools(body, request.caller.policy.tools.always_refuses)
     return body
@@ -158,6 +159,10 @@ def _has_odd_halt(request: Request) -> bool:
     """Whether the history may hold a halt of ours that its provider would refuse as it is."""
     was_halted = any(entry.ours for entry in request.history.entries)
     return was_halted and request.dialect.halts_may_need_fitting(request.raw)
+
+
+def _may_hold_a_halt(request: Request, body: bytes) -> bool:
+    return bool(request.caller.policy.halt.message) or PREFIX.encode() in body
 
 
 def _may_hold_our_ids(request: Request) -> bool:

@@ -1,6 +1,5 @@
 """The form of a halt that will end this client's loop, and stay honest."""
 
-import json
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -14,11 +13,11 @@ from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import render
 from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.halts import CODE_STOP
 from loopwarden.watchers.evidence import Stated
 
 # Tools that only hand text to the user. One that submits work would report a success.
 FINISH_TOOLS = ("final_answer", "finish", "respond")
-_CODE_STOP = "</code>"
 _PLAIN_STRING = {"type", "description", "title", "nullable"}
 
 
@@ -44,6 +43,8 @@ def plan(situation: Situation, finding: Finding, expects: Expectation) -> Halt:
         is_recorded = isinstance(finding.evidence, Stated)
         again = is_recorded or _was_prompted_again(situation.entries[-since:])
     form = _form_for(expects, policy.halt.form, again)
+    if policy.halt.message:  # A model's summary could quote a tool, so there is no wrap-up.
+        return Halt(form, policy.halt.message, wraps_up=False)
     template = policy.wording.halt_until_granted if needs_a_grant(finding) else policy.wording.halt
     if needs_a_price(finding):
         template = policy.wording.halt_until_priced
@@ -74,7 +75,7 @@ def _form_for(expects: Expectation, setting: str, prompted_again: bool) -> Form:
         return Form.ERROR
     if expects.call:
         return Form.FINISH_TOOL if finish_tool(expects) else Form.ERROR
-    return Form.CODE if _CODE_STOP in expects.stops else Form.TEXT
+    return Form.CODE if CODE_STOP in expects.stops else Form.TEXT
 
 
 def _was_prompted_again(since_halt: Sequence[Entry]) -> bool:
@@ -90,12 +91,6 @@ def finish_tool(expects: Expectation) -> tuple[str, str] | None:
         if name in expects.tools and (argument := _free_text(expects.tools[name])):
             return name, argument
     return None
-
-
-def as_code(text: str) -> str:
-    """The client runs this, so the text is one literal that nothing in it can close or escape."""
-    literal = json.dumps(text).replace("<", r"\u003c").replace("`", r"\u0060")
-    return f"<code>\nfinal_answer({literal})\n{_CODE_STOP}"
 
 
 def _free_text(schema: Json) -> str | None:

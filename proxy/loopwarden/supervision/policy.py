@@ -39,6 +39,17 @@ class HaltSettings(Section, frozen=True):
         description="`auto` suits the request. `wrap_up` does too, and lets the model sum up where "
         "the halt would be text. `text` and `error` (status 403) force that form.",
     )
+    message: str = Field(
+        default="",
+        description="If set, every halt says exactly this to the client, with no prefix, no "
+        "evidence and no wrap-up. Operators still see the reason.",
+    )
+
+    @field_validator("message")
+    @classmethod
+    def _trim(cls, message: str) -> str:
+        """A YAML block ends in a newline, which clients may not send back."""
+        return message.strip()
 
 
 if TYPE_CHECKING:
@@ -118,11 +129,12 @@ class Policy(Section, frozen=True):
             [rule.model_dump_json() for rule in each] for each in (tools.exempt, tools.polling)
         ]
         return Tuning(
-            digest=fingerprint(f"{patterns} {rules}"),
+            digest=fingerprint(f"{patterns} {rules}{self.halt.message}"),
             automatic_prompts=self.automatic_prompts,
             noise=self.noise,
             is_exempt=by_arguments(tools.exempt),
             is_polling=by_arguments(tools.polling),
+            halt_message=self.halt.message,
         )
 
     @cached_property

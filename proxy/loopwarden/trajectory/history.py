@@ -5,7 +5,6 @@ extended. Links and marks do not depend on any setting: a run keeps its identity
 anchor, whatever becomes of the policy.
 """
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,9 +18,9 @@ from loopwarden.trajectory.allowance import read_request
 from loopwarden.trajectory.attempts import AttemptReader, paired
 from loopwarden.trajectory.calls import plain_json, written_action
 from loopwarden.trajectory.entries import Attempt, Entry, Result
+from loopwarden.trajectory.halts import is_halt
 from loopwarden.trajectory.messages import (
     ATTACHMENT,
-    PREFIX,
     Call,
     Instructions,
     Message,
@@ -36,8 +35,6 @@ from loopwarden.trajectory.speech import read_speech, without_reasoning
 from loopwarden.trajectory.text import encode, fingerprint
 from loopwarden.trajectory.tuning import UNTUNED, Tuning
 from loopwarden.trajectory.wrappers import without_reminders
-
-_OUR_HALT = re.compile(r"""\s*(?:<code>\s*final_answer\(["'])?""" + re.escape(PREFIX))
 
 
 class Place(Struct, frozen=True, gc=False):
@@ -157,7 +154,7 @@ class _Builder:
         for output in outputs:
             outcome = fingerprint(output.text, outcome)
         self.link = _link_of_reply(raw_mark, outcome, self.link)
-        ours = _is_ours(reply)
+        ours = _is_ours(reply, self.reading.tuning)
         speaks = not (reply.calls or outputs or ours)
         self.native |= bool(reply.calls)
         self.action = written_action(reply.text) if speaks and not self.native else None
@@ -266,7 +263,7 @@ def _mark(text: str, calls: Sequence[Call]) -> int:
     return mark
 
 
-def _is_ours(reply: Reply) -> bool:
+def _is_ours(reply: Reply, tuning: Tuning) -> bool:
     if reply.calls:
         return all(is_synthetic(call.id) for call in reply.calls)
-    return _OUR_HALT.match(reply.text) is not None
+    return is_halt(reply.text, tuning.halt_message)

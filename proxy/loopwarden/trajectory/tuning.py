@@ -19,6 +19,7 @@ class Tuning:
     noise: Sequence[Expression] = ()
     is_exempt: Callable[[Call], bool] = _no_call
     is_polling: Callable[[Call], bool] = _no_call
+    halt_message: str = ""
 
 
 UNTUNED = Tuning()

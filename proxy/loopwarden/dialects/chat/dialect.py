@@ -21,9 +21,9 @@ from loopwarden.dialects.hiding import narrowed, with_tools, without_fields
 from loopwarden.dialects.mending import mend_items
 from loopwarden.dialects.provider import Provider
 from loopwarden.trajectory.edits import Placement
+from loopwarden.trajectory.halts import holds_halt
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.messages import (
-    PREFIX,
     Call,
     Instructions,
     Message,
@@ -138,13 +138,15 @@ class Chat(Dialect):
     def halts_may_need_fitting(self, raw: bytes) -> bool:
         return b'"reasoning_content"' in raw
 
-    def fit_halts(self, body: Json) -> Json:
+    def fit_halts(self, body: Json, halt_message: str = "") -> Json:
         # In its thinking mode, DeepSeek refuses a reply without this field.
         items = as_objects(body.get("messages"))
         if not any(isinstance(item.get("reasoning_content"), str) for item in items):
             return body
         fitted = [
-            {**item, "reasoning_content": ""} if _is_bare_halt(as_object(item)) else item
+            {**item, "reasoning_content": ""}
+            if _is_bare_halt(as_object(item), halt_message)
+            else item
             for item in body["messages"]
         ]
         return {**body, "messages": fitted}
@@ -280,9 +282,9 @@ def openai_usage(reported: Json, input_field: str, output_field: str) -> Usage:
     )
 
 
-def _is_bare_halt(message: Json) -> bool:
+def _is_bare_halt(message: Json, halt_message: str) -> bool:
     is_bare = message.get("role") == "assistant" and message.get("reasoning_content") is None
-    return is_bare and PREFIX in text_of(message.get("content"))
+    return is_bare and holds_halt(text_of(message.get("content")), halt_message)
 
 
 def _answered_id(item: object) -> str:

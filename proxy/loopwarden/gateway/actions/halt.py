@@ -23,6 +23,7 @@ from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Finding
 from loopwarden.supervision.wording import NOT_RUN, render
 from loopwarden.trajectory.edits import Placement
+from loopwarden.trajectory.halts import as_code
 from loopwarden.trajectory.history import Place
 from loopwarden.trajectory.text import storable
 
@@ -53,7 +54,7 @@ async def halt(
         summary = slot.read(request.opened.records)
         if summary and summary.text:
             text += f"\n\n{summary.text}"
-    said = saying(halting.as_code(text) if form is Form.CODE else text)
+    said = saying(as_code(text) if form is Form.CODE else text)
     if form is Form.FINISH_TOOL and (tool := halting.finish_tool(expects)):
         said = saying(text, tool[0], {tool[1]: text})
     reply = dialect.synthesise(request.body, said)
