@@ -16,6 +16,7 @@ LOGS = {
     "codex": (CLIENTS["codex"], "home/.codex/sessions"),
     "codex-functions": (CLIENTS["codex-functions"], "home/.codex/sessions"),
     "opencode": (CLIENTS["opencode"], "work/export.json"),
+    "opentelemetry": (python("pydantic_ai", "traced"), "work/spans.json"),
     "litellm-chat": (python("litellm", "openai/gpt-4.1"), "work/litellm.jsonl"),
     "litellm-responses": (python("litellm", "openai/responses/gpt-4.1"), "work/litellm.jsonl"),
     "litellm-messages": (python("litellm", "anthropic/claude-sonnet-4-5"), "work/litellm.jsonl"),

@@ -45,6 +45,36 @@ def test_a_log_may_be_an_indented_list(tmp_path, write):
     assert actions(replayed(tmp_path / "log.json")[0])[:3] == ESCALATION
 
 
+@pytest.mark.parametrize("spelling", [str, float])
+@pytest.mark.parametrize("write", [writers.litellm, writers.litellm_spend, writers.langfuse_rows])
+def test_a_tables_export_may_respell_its_numbers(runs, write, spelling):
+    (run,) = runs(json.loads(json.dumps(write(LOOP)), parse_int=spelling, parse_float=spelling))
+    assert (run["spent"]["tokens"], run["spent"]["usd"]) == (12 * 1_050, pytest.approx(12 * USD))
+
+
+def test_a_model_with_no_price_is_named_and_can_be_given_one(runs, tmp_path):
+    lines = json.loads(json.dumps(writers.claude_code(LOOP)).replace(writers.MODEL, "home-made"))
+    printed = replay(save(tmp_path / "log.jsonl", lines)).stdout
+    assert "leaves out 12 requests" in printed
+    assert printed.endswith("file: home-made\n")
+    (tmp_path / "prices.yaml").write_text("prices: {home-made: {input: 1, output: 1}}")
+    (run,) = runs(lines, "--config", tmp_path / "prices.yaml")
+    assert run["spent"]["usd"] == pytest.approx(12 * 1_050 / 1e6)
+
+
+def test_spans_that_python_prints_are_read(runs):
+    def printed(messages, reply, at):
+        said = {"input": messages, "output": [reply]}
+        fields = {
+            f"gen_ai.{name}.messages": json.dumps(list(map(writers.as_parts, value)))
+            for name, value in said.items()
+        }
+        return {"context": {"trace_id": "0x1"}, "start_time": writers.iso(at), "attributes": fields}
+
+    (run,) = runs([printed(*request) for request in writers.requests(LOOP)])
+    assert actions(run)[:3] == ESCALATION
+
+
 def test_budgets_are_tried_on_the_logs_usage_and_times(runs, tmp_path):
     config = tmp_path / "loopwarden.yaml"
     for limit, step in (("tokens: 3000", 3), (f"usd: {2 * USD}", 2), ("minutes: 0.5", 4)):

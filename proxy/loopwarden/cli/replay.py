@@ -90,6 +90,7 @@ def _replay_logs(
     prices = Prices(settings.prices, settings.fallback_price)
     replayer = Replayer(settings.policies[policy], faults.crashed, prices)
     logs, copies, summary = Logs(faults.tell, progress), Copies(), Summary()
+    unpriced = set[str]()
     for conversation, where, is_session in logs.read(paths):
         try:
             recording = copies.without_known(replayer.digest(conversation))
@@ -99,12 +100,13 @@ def _replay_logs(
         if recording:
             report, name = replayer.replay(recording), conversation.name
             summary.add(report)
+            unpriced.update(recording.unpriced)
             lines = output.run_lines(name, report, conversation.task if is_session else "")
             show(output.run_json(name, report), as_json, lines)
     if as_json or not summary.runs:
         _note(output.skipped_lines(logs))
     else:
-        show({}, False, [*output.files_lines(logs), *output.summary_lines(summary)])
+        show({}, False, [*output.files_lines(logs), *output.summary_lines(summary, unpriced)])
     if not summary.runs:
         if not faults.count:
             _note([f"No run was found, so nothing was judged. {KNOWN}"])

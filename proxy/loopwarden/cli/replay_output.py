@@ -16,6 +16,7 @@ from loopwarden.watchers.base import Action
 
 LONGEST_NAME = 1_000
 LONGEST_TASK = 100
+LONGEST_MODELS = 200
 
 
 def run_json(name: object, report: Report) -> dict[str, Any]:
@@ -57,7 +58,7 @@ def skipped_lines(logs: Logs) -> Iterator[str]:
         yield f"Skipped {count(files, 'file')} {cause}{example}"
 
 
-def summary_lines(summary: Summary) -> Iterator[str]:
+def summary_lines(summary: Summary, unpriced: Iterable[str] = ()) -> Iterator[str]:
     spend = summary.spend
     yield f"{summary.touched} of {count(summary.runs, 'run')} touched, {summary.halted} halted."
     for watcher, runs in summary.watchers.most_common():
@@ -73,6 +74,8 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         yield f"The logs give no usage for {count(spend.estimated, 'request')}."
     if spend.unpriced:
         yield f"The cost leaves out {count(spend.unpriced, 'request')} with no known price."
+        if models := ", ".join(sorted(filter(None, unpriced))):
+            yield f"Add these under `prices` in a --config file: {excerpt(models, LONGEST_MODELS)}"
 
 
 def change_json(compared: Compared) -> dict[str, Any]:

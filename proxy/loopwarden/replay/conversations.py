@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from loopwarden.dialects.bodies import as_text
 from loopwarden.trajectory.messages import Instructions, Message, Output, Prompt, Reply
 from loopwarden.trajectory.tasks import task_in
 from loopwarden.trajectory.usage import Usage
@@ -129,7 +130,11 @@ class LoggedRequest:
 
 def bill_of(model: str, usage: Usage, usd: object = None) -> Bill | None:
     """Logs give a cost of 0 for a model whose price they do not know."""
-    stated = float(usd) if isinstance(usd, int | float) and 0 < usd < 1e9 else None
+    try:
+        number = float(as_text(usd))
+    except ValueError:
+        number = 0
+    stated = number if 0 < number < 1e9 else None
     return Bill(model, usage, stated) if usage.tokens or stated else None
 
 

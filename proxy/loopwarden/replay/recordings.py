@@ -1,6 +1,6 @@
 """Digests a conversation into what a policy is tried on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -41,6 +41,8 @@ class Recording:
     copied: int = 0
     """Its first steps, whose requests are no part of it."""
     approvals: Sequence[Approval] = ()
+    unpriced: Set[str] = frozenset()
+    """The models that have no known price."""
 
     @property
     def steps(self) -> int:
@@ -74,11 +76,14 @@ def digest(conversation: Conversation, reading: Reading, prices: Prices) -> Reco
         pack_gap(logged[number].gap if number in logged else None)
         for number in range(1, history.steps + 1)
     )
+    asked = {number: _asked(step, prices) for number, step in logged.items()}
+    unpriced = (step for number, step in logged.items() if asked[number].spend.unpriced)
     return Recording(
         entries=entries,
         gaps=[gap_at(gaps, entry.step - 1) for entry in entries],
-        asked={number: _asked(step, prices) for number, step in logged.items()},
+        asked=asked,
         copied=numbers[min(conversation.copied, len(logged))],
+        unpriced={step.bills[0].model for step in unpriced},
     )
 
 

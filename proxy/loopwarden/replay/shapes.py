@@ -5,6 +5,7 @@ a run whose steps were passed over would look healthy.
 """
 
 import json
+import re
 from collections.abc import Iterator
 
 from loopwarden.dialects.base import Dialect
@@ -24,6 +25,7 @@ _RESULTS = (
     *("functionResponse", "function_response", "toolResult"),
 )
 _THOUGHTS = ("reasoning", "thinking")
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,15})(?:\.0*)?")
 
 
 def decoded(value: object) -> object:
@@ -34,6 +36,17 @@ def decoded(value: object) -> object:
         except (ValueError, RecursionError):
             break
     return value
+
+
+def with_counts(fields: Json, depth: int = 1) -> Json:
+    """A table's export may write a count as `"12"` or `12.0`. This makes each an integer again."""
+    found = dict(fields)
+    for name, value in fields.items():
+        if isinstance(value, dict) and depth:
+            found[name] = with_counts(value, depth - 1)
+        elif isinstance(value, str | float) and (whole := _WHOLE_NUMBER.fullmatch(str(value))):
+            found[name] = int(whole[1])
+    return found
 
 
 def first_of(fields: Json, *names: str) -> object:

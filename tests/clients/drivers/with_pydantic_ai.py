@@ -1,5 +1,17 @@
+from pathlib import Path
+
 from common import LIMIT, MODEL, VARIANT, Report, converse, read_file
 from pydantic_ai import Agent, ModelRetry, UsageLimits, capture_run_messages
+
+if VARIANT == "traced":
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+
+    provider, spans = TracerProvider(), Path("spans.json").open("w")  # noqa: SIM115
+    provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=spans)))
+    trace.set_tracer_provider(provider)
+    Agent.instrument_all()
 
 agent = Agent(
     f"openai-chat:{MODEL}" if VARIANT == "chat" else f"openai:{MODEL}",

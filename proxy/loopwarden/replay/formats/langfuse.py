@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from loopwarden.dialects.bodies import Json, Unreadable, as_count, as_object, as_objects, as_text
 from loopwarden.replay.conversations import LoggedRequest, bill_of, time_of
-from loopwarden.replay.shapes import decoded, first_of, read_logged, reply_among
+from loopwarden.replay.shapes import decoded, first_of, read_logged, reply_among, with_counts
 from loopwarden.trajectory.messages import Message, Output
 from loopwarden.trajectory.usage import Usage
 
@@ -58,7 +58,7 @@ def _request(row: Json) -> LoggedRequest:
         name=trace,
         messages=messages,
         reply=reply_among(said),
-        bill=bill_of(model, _usage(row), cost),
+        bill=bill_of(model, _usage(with_counts(row)), cost),
         asked=time_of(first_of(row, "startTime", "start_time", "timestamp")),
         answered=time_of(first_of(row, "endTime", "end_time")),
         trace=trace,
@@ -75,7 +75,8 @@ def _said(output: object) -> list[Message]:
 
 def _usage(row: Json) -> Usage:
     """Each kind of token is counted once, under a name such as `input_cache_read`."""
-    details = as_object(decoded(first_of(row, "usageDetails", "usage_details", "usage")))
+    listed = decoded(first_of(row, "usageDetails", "usage_details", "usage"))
+    details = with_counts(as_object(listed))
 
     def total(*words: str) -> int:
         names = (name for name in details if any(word in name for word in words))

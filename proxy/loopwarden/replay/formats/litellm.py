@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from loopwarden.dialects.bodies import Json, Unreadable, as_count, as_object, as_text, model_of
 from loopwarden.dialects.routes import DIALECTS
 from loopwarden.replay.conversations import LoggedRequest, bill_of, time_of
-from loopwarden.replay.shapes import decoded, first_of, read_logged, reply_among
+from loopwarden.replay.shapes import decoded, first_of, read_logged, reply_among, with_counts
 from loopwarden.trajectory.usage import Usage
 
 _CONVERSATIONS = ("completion", "responses", "messages", "generate_content", "pass_through")
@@ -35,7 +35,7 @@ def read(row: Json) -> Iterator[LoggedRequest]:
         reply=reply_among(read_logged(response, "assistant")),
         bill=bill_of(
             model_of(row) or model_of(response),
-            _usage(row, as_object(response.get("usage"))),
+            _usage(with_counts(row), with_counts(as_object(response.get("usage")))),
             first_of(row, "response_cost", "spend"),
         ),
         asked=time_of(row.get("startTime")),

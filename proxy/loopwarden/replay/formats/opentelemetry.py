@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI spans, as a collector's file exporter writes them."""
+"""OpenTelemetry's GenAI spans, from a collector's file exporter or Python's console exporter."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,10 +13,12 @@ _INFERENCE = ("chat", "generate_content", "text_completion")
 
 
 def recognises(record: Json) -> bool:
-    return "resourceSpans" in record
+    return "resourceSpans" in record or _is_from_console(record)
 
 
 def read(record: Json) -> Iterator[LoggedRequest | Unreadable]:
+    if _is_from_console(record):
+        yield from _request({**record, "traceId": record["context"]["trace_id"]})
     for resource in as_objects(record.get("resourceSpans")):
         for scope in as_objects(resource.get("scopeSpans")):
             for span in as_objects(scope.get("spans")):
@@ -24,6 +26,10 @@ def read(record: Json) -> Iterator[LoggedRequest | Unreadable]:
                     yield from _request(span)
                 except Unreadable as error:
                     yield error
+
+
+def _is_from_console(record: Json) -> bool:
+    return "attributes" in record and "trace_id" in as_object(record.get("context"))
 
 
 def _request(span: Json) -> Iterator[LoggedRequest]:
@@ -51,13 +57,15 @@ def _request(span: Json) -> Iterator[LoggedRequest]:
         messages=read_logged(given, "user"),
         reply=reply_among(read_logged(said, "assistant")),
         bill=bill_of(as_text(first_of(fields, "response.model", "request.model")), usage),
-        asked=time_of(span.get("startTimeUnixNano")),
-        answered=time_of(span.get("endTimeUnixNano")),
+        asked=time_of(first_of(span, "startTimeUnixNano", "start_time")),
+        answered=time_of(first_of(span, "endTimeUnixNano", "end_time")),
         trace=trace,
     )
 
 
 def _pairs(pairs: object) -> Json:
+    if isinstance(pairs, dict):
+        return pairs
     return {as_text(one.get("key")): _value(one.get("value")) for one in as_objects(pairs)}
 
 
