@@ -1,4 +1,4 @@
-"""Soaks a real `serve` in mixed traffic and faults, on loopback, at a fixed rate."""
+"""Soaks a real `serve` in mixed traffic and faults, on loopback, at a fixed rate. Needs Linux."""
 
 import argparse
 import asyncio
@@ -18,22 +18,33 @@ from prometheus_client.parser import text_string_to_metric_families
 from yarl import URL
 
 from loopwarden.config.keys import digest
+from loopwarden.config.memory import LEAST_MB
+from loopwarden.ledger.sqlite.store import SqliteStore
 from tests.cli.commands import serving
-from tools.soak.traffic import GUARDED_KEY, Traffic
+from tools.benchmarks.footprint import peak_mb
+from tools.benchmarks.tables import row, table
+from tools.soak.runs import KEYS, REMEDIES, STRONG_MODEL
+from tools.soak.traffic import Traffic
 
 AGENTS = 32
 READ_TIMEOUT_S = 5
 REST_S = 12  # The proxy has closed its idle upstream connections by then.
-MOST_GROWTH = 0.05
-"""Of resident memory, from the second fifth of the soak to the last."""
-FAILURES = ("failed requests", "lost nudges", "missed halts", "hidden faults", "lapses")
+FAILURES = (
+    *("failed requests", "hidden faults", "false alarms", "lost nudges", "missed cures"),
+    *("missed halts", "confused runs", "lost runs", "lapses"),
+)
+NEEDED = ("nudges put back", "runs in fleets", *(f"cured by {remedy}" for remedy in REMEDIES))
+"""A soak without one of these has been too short."""
 
 
-def configuration(upstream):
+def configuration(upstream, memory_mb):
+    ladder = {"remedies": REMEDIES, "hand_off": {"model": STRONG_MODEL}}
+    policies = {"guarded": {"tools": {"deny": ["delete_*"]}}, "remedied": {"escalation": ladder}}
     return {
+        "memory_mb": memory_mb,
         "upstreams": {"default": {"base_url": upstream, "read_timeout_s": READ_TIMEOUT_S}},
-        "policies": {"guarded": {"tools": {"deny": ["delete_*"]}}},
-        "keys": [{"name": "guarded", "sha256": digest(GUARDED_KEY), "policy": "guarded"}],
+        "policies": policies,
+        "keys": [{"name": one, "sha256": digest(KEYS[one]), "policy": one} for one in policies],
     }
 
 
@@ -44,42 +55,44 @@ async def soak(options, home):
         traffic = Traffic(http, options.rate)
         async with RawTestServer(traffic.answer, host="127.0.0.1", access_log=None) as model:
             upstream = str(model.make_url("/v1"))
-            (home / "soak.yaml").write_text(json.dumps(configuration(upstream)))
+            (home / "soak.yaml").write_text(json.dumps(configuration(upstream, options.memory_mb)))
             arguments = ("--config", "soak.yaml", "--store", home / "ledger.db")
             source = os.environ.get("PYTHONPATH", "")
             with serving(*arguments, home=home, upstream=upstream, PYTHONPATH=source) as server:
                 traffic.url = URL(server.base_url)
-                process = psutil.Process(server.process.pid)
-                figures = await measure(traffic, process, options)
+                figures = await measure(traffic, psutil.Process(server.process.pid), options)
                 async with http.get(f"{server.admin_url}/metrics") as scraped:
-                    traffic.tally.counts["lapses"] = lapses(await scraped.text())
+                    metrics = await scraped.text()
+    traffic.tally.counts["lapses"] = total(metrics, "failed_open")
+    traffic.tally.counts["cache evictions"] = total(metrics, "cache_evictions")
+    await check_ledger(traffic, SqliteStore(home / "ledger.db"))
     return traffic.tally, figures
 
 
 async def measure(traffic, process, options):
-    async def warm(rng):
-        for _ in range(options.warm_up):
-            await traffic.fill_links(rng)
-        for _ in range(options.warm_up // 4):
-            await traffic.fill(rng)
-
     async def agent(rng):
         while time.monotonic() < end:
-            await traffic.play(rng)
+            await traffic.launch(rng)
 
-    await asyncio.gather(*(warm(random.Random(-seed)) for seed in range(1, 5)))
-    if problems := traffic.tally.problems:
-        raise SystemExit(f"The warm-up has failed: {problems[0]}")
+    await traffic.launch(random.Random(AGENTS))  # Some files are opened at their first use.
     files_before = await files_at_rest(process)
     end, memory = time.monotonic() + options.minutes * 60, []
-    agents = asyncio.gather(*(agent(random.Random(AGENTS + seed)) for seed in range(AGENTS)))
+    agents = asyncio.gather(*(agent(random.Random(seed)) for seed in range(AGENTS)))
     while time.monotonic() < end and not agents.done():
         memory.append(process.memory_info().rss / 1e6)
         await asyncio.sleep(0.5)
     await agents
     size = len(memory) // 5
     fifths = [median(memory[at * size : (at + 1) * size]) for at in range(5)]
-    return fifths, files_before, await files_at_rest(process)
+    return fifths, peak_mb(process.pid), await files_at_rest(process) - files_before
+
+
+async def check_ledger(traffic, store):
+    """Every step of every run has been stored."""
+    for run_id, steps in traffic.steps.items():
+        stored = {entry.step for entry in (await store.entries(run_id)).values()}
+        traffic.tally.require(stored == set(range(steps + 1)), "lost runs", f"{run_id}: {stored}")
+    await store.close()
 
 
 async def files_at_rest(process):
@@ -89,10 +102,10 @@ async def files_at_rest(process):
     return process.num_fds() - sum(one.raddr in ours for one in process.net_connections())
 
 
-def lapses(metrics):
+def total(metrics, name):
     samples = (one for family in text_string_to_metric_families(metrics) for one in family.samples)
-    counts = [one.value for one in samples if one.name == "loopwarden_failed_open_total"]
-    assert counts, "the metric of lapses is missing"
+    counts = [one.value for one in samples if one.name == f"loopwarden_{name}_total"]
+    assert counts, f"the metric {name} is missing"
     return int(sum(counts))
 
 
@@ -100,21 +113,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--rate", type=float, default=40, help="requests a second")
-    filling = "runs that fill the caches, after four times as many response chains"
-    parser.add_argument("--warm-up", type=int, default=4_000, help=filling)
+    least = "the setting; the least by default, so that the cache fills"
+    parser.add_argument("--memory-mb", type=int, default=LEAST_MB, help=least)
+    options = parser.parse_args()
     with TemporaryDirectory() as home:
-        tally, (fifths, before, after) = asyncio.run(soak(parser.parse_args(), Path(home)))
+        tally, (fifths, peak, more_files) = asyncio.run(soak(options, Path(home)))
         log = (Path(home) / "log").read_text()
-    growth = fifths[-1] / fifths[1] - 1
-    tally.require(growth <= MOST_GROWTH, "leaks", f"memory grew by {growth:.1%}")
-    tally.require(after <= before, "leaks", f"{after - before} more files are open")
+    bound = (options.memory_mb << 20) / 1e6
+    tally.require(peak <= bound, "leaks", f"memory has reached {peak:.0f} MB")
+    tally.require(more_files <= 0, "leaks", f"{more_files} more files are open")
     errors = [line for line in log.splitlines() if line.split()[1:2] != ["info"]]
     tally.require(not errors, "warnings and errors", errors[:5])
-    tally.require(tally.counts["nudges put back"], "too short", "no nudge was put back")
-    for name, number in {**tally.counts, **{kind: tally.counts[kind] for kind in FAILURES}}.items():
-        print(f"{name:<18}{number:>8,}")
-    print("memory, by fifths:", ", ".join(f"{one:.1f}" for one in fifths), f"MB ({growth:+.1%})")
-    print(f"open files at rest: {before} before, {after} after")
+    for name in NEEDED:
+        tally.require(tally.counts[name], "too short", f"no {name}")
+    table(f"A soak of {options.minutes:g} minutes, from a cold start:", "What", "How many")
+    for name in [*sorted(tally.counts.keys() - FAILURES), *FAILURES]:
+        row(name.capitalize(), f"{tally.counts[name]:,}")
+    row("Resident MB, by fifths of the time", ", ".join(f"{one:.0f}" for one in fifths))
+    row("Peak MB, and its bound", f"{peak:.0f} of {bound:.0f}")
     for problem in tally.problems[:20]:
         print(problem, file=sys.stderr)
     sys.exit(bool(tally.problems or tally.counts["lapses"]))

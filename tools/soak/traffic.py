@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from collections import Counter
 from contextlib import suppress
@@ -12,17 +13,19 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from tests.support import chat, histories
-from tests.support.rules import new_id
-from tests.support.scripts import ERROR, PREFIX, Move, call
+from tests.support import histories
+from tests.support.scripts import PREFIX, Move
+from tools.soak.runs import KEYS, REMEDIES, STEPS, Opening, Run
 
-OPEN_KEY, GUARDED_KEY = "dummy-key-of-the-soak", "dummy-guarded-key-of-the-soak"
-STYLES = ("chat", "responses", "messages", "chained")
-STEPS = 12
-STUCK_SHARE, FAULT_SHARE = 0.25, 0.1
+FAULT_SHARE = 0.1
+FLEET_SHARE, FLEET = 0.05, 8
 FATAL = ("reset", "hang", "garbage", "cut", "overloaded", "leave", "leave_midway", "half_upload")
 HARMLESS = ("drip", "slow_read")
 """The reply must still arrive whole."""
+
+RUN_ID = "x-loopwarden-run"
+_CALL_ID = re.compile(rb'"((?:call|toolu)_m\d+)"')
+_REPLY_ID = re.compile(rb'"(resp_\w+)"')
 
 
 @dataclass
@@ -41,92 +44,92 @@ class Tally:
 class Attempt:
     """One try of a request, as both ends know it."""
 
-    run: "Run"
+    run: Run
     fault: str | None
     arrived: asyncio.Event = field(default_factory=asyncio.Event)
     sent: bytes = b""
-    reply: dict | None = None
+    move: Move = field(default_factory=Move)
     nudges: list = field(default_factory=list)
+    action: str | None = None
+    run_id: str = ""
+    received: bytes = b""
 
+    @property
+    def call_id(self):
+        return _CALL_ID.search(self.sent)[1].decode()
 
-class Run:
-    def __init__(self, rng):
-        self.rng, self.name = rng, new_id("run")
-        self.style, self.stream = rng.choice(STYLES), rng.random() < 0.5
-        self.dialect = "responses" if self.style == "chained" else self.style
-        self.key, self.is_stuck = rng.choice((OPEN_KEY, GUARDED_KEY)), rng.random() < STUCK_SHARE
-        self.items, self.fields, self.stored = [chat.user(f"Ship {self.name}.")], {}, {}
-        self.nudges = []
+    @property
+    def reply_id(self):
+        """The one that the client was shown, which after a veto may not be the model's last."""
+        shown = _REPLY_ID.findall(self.received)
+        return shown[-1].decode() if shown else None
 
-    def __str__(self):
-        return f"{self.name} ({self.style}, stream={self.stream}, stuck={self.is_stuck})"
-
-    def body(self):
-        body = histories.request(self.dialect, self.items, stream=self.stream, **self.fields)
-        return json.dumps(body).encode()
-
-    def move(self, steps):
-        if self.is_stuck:
-            return call("deploy", target="production")
-        return call("read", path=f"{self.name}/{steps}") if steps < STEPS else Move("Done.")
-
-    def take(self, steps, reply=None):
-        """Adds the step that the model has taken, with its result."""
-        (asked,) = self.move(steps).calls
-        words = ("".join(self.rng.choices("abcdefghijklmnop", k=7)) for _ in range(10))
-        result = ERROR if self.is_stuck else " ".join(words) * self.rng.choice((1, 10, 100))
-        is_chained = reply and self.style == "chained"
-        name = reply["output"][0]["call_id"] if is_chained else new_id("call")
-        step = histories.step(self.dialect, [(name, asked.tool, asked.arguments, result)])
-        self.items = step[1:] if is_chained else self.items + step
-        if is_chained:
-            self.fields["previous_response_id"] = reply["id"]
+    def has_arrived(self, action, raw):
+        """Only a remedy may spell the model's reply anew, and it must keep the call."""
+        if action == "halt":
+            return PREFIX.encode() in raw
+        if action in REMEDIES and self.move.calls:
+            return f'"{self.call_id}"'.encode() in raw and raw.rstrip().endswith((b"}", b"[DONE]"))
+        return raw == self.sent
 
 
 class Traffic:
     def __init__(self, http, rate):
         self.tally, self.url = Tally(), URL()
+        self.steps = {}
+        """By the proxy's id, how many steps each finished run has shown it."""
         self._http, self._interval, self._next = http, 1 / rate, 0.0
         self._attempts, self._numbers = {}, count()
 
-    async def fill_links(self, rng):
-        """Sends the first request of a response chain, which leaves one link."""
-        run = Run(rng)
-        run.style, run.dialect = "chained", "responses"
-        await self._try(Attempt(run, None))
+    async def launch(self, rng):
+        """Plays one run, or a fleet of look-alikes at once."""
+        opening, size = Opening.any(rng), FLEET if rng.random() < FLEET_SHARE else 1
+        self.tally.counts["runs in fleets"] += size if size > 1 else 0
+        await asyncio.gather(*(self._play(Run(opening, rng)) for _ in range(size)))
 
-    async def fill(self, rng):
-        """Sends the last request of a healthy run alone, which fills caches quickly."""
-        run = Run(rng)
-        run.is_stuck = False
-        for steps in range(STEPS):
-            run.take(steps)
-        await self._try(Attempt(run, None))
-
-    async def play(self, rng):
-        """One run, from its first request to its answer or its halt."""
-        run, require = Run(rng), self.tally.require
-        for steps in range(STEPS + 1):
-            action, attempt = await self._ask(run)
-            if action in (None, "halt"):
+    async def _play(self, run):
+        """From its first request to its answer or its halt."""
+        for _ in range(STEPS + 1):
+            attempt = await self._ask(run)
+            if attempt.action is None:
+                return
+            run.actions.append(attempt.action)
+            run.ids.add(attempt.run_id)
+            if attempt.action == "halt":
                 break
-            self._check_nudges(run, action, attempt)
-            if run.move(steps).calls:
-                run.take(steps, attempt.reply)
-        if action and run.is_stuck:
-            require(run.nudges, "lost nudges", f"{run} was never nudged")
-            require(action == "halt", "missed halts", run)
-        elif action:
-            require(action == "forward" and not run.nudges, "failed requests", f"{run}: {action}")
-        self.tally.counts["stuck runs" if run.is_stuck else "healthy runs"] += 1
+            self._check_nudges(run, attempt)
+            if attempt.move.calls:
+                run.take(attempt.move, attempt.call_id, attempt.reply_id)
+        self._check_outcome(run)
+        self._check_identity(run)
 
-    def _check_nudges(self, run, action, attempt):
-        before, now = run.nudges, attempt.nudges
-        is_kept = now[: len(before)] == before and len(now) == len(before) + (action == "nudge")
+    def _check_nudges(self, run, attempt):
+        before, now, action = run.nudges, attempt.nudges, attempt.action
+        is_as_many = len(now) == len(before) + (action == "nudge") or action in REMEDIES
+        is_kept = now[: len(before)] == before and is_as_many
         self.tally.require(is_kept, "lost nudges", f"{run}: {action}, {before} became {now}")
         self.tally.counts["nudges"] += action == "nudge"
         self.tally.counts["nudges put back"] += len(before)
         run.nudges = now
+
+    def _check_outcome(self, run):
+        require, detail = self.tally.require, f"{run}: {run.actions}"
+        if not run.begins_stuck:
+            require(set(run.actions) == {"forward"} and not run.nudges, "false alarms", detail)
+            self.tally.counts["healthy runs"] += 1
+            return
+        require(run.nudges, "lost nudges", detail)
+        if run.cure:
+            require(run.cure in run.actions and "halt" not in run.actions, "missed cures", detail)
+        else:
+            require(run.actions[-1] == "halt", "missed halts", detail)
+        self.tally.counts[f"cured by {run.cure}" if run.cure else "halted runs"] += 1
+
+    def _check_identity(self, run):
+        """Each agent has one run, and has it to itself."""
+        is_own = len(run.ids) == 1 and run.ids.isdisjoint(self.steps)
+        self.tally.require(is_own, "confused runs", f"{run}: {run.ids}")
+        self.steps.update(dict.fromkeys(run.ids, len(run.actions) - 1))
 
     async def _ask(self, run):
         """Resends after each fault, as an SDK would."""
@@ -137,46 +140,45 @@ class Traffic:
             attempt = Attempt(run, run.rng.choice(FATAL + HARMLESS) if is_faulty else None)
             self.tally.counts["requests"] += 1
             self.tally.counts["faults"] += is_faulty
-            action = await self._try(attempt)
+            await self._try(attempt)
             if attempt.fault not in FATAL:
-                return action, attempt
+                return attempt
 
     async def _try(self, attempt):
-        """The proxy's action, or None if the request has failed."""
+        """Leaves `attempt.action` at None if the request has failed."""
         run, number = attempt.run, str(next(self._numbers))
         self._attempts[number] = attempt
         try:
-            status, action, raw = await self._send(attempt, number)
+            status, headers, raw = await self._send(attempt, number)
         except (aiohttp.ClientError, TimeoutError) as error:
-            status, action, raw = type(error).__name__, None, b""
+            status, headers, raw = type(error).__name__, {}, b""
         finally:
             del self._attempts[number]
-        is_good = status == 200 and (
-            PREFIX.encode() in raw if action == "halt" else raw == attempt.sent
-        )
+        action = headers.get("x-loopwarden-action")
+        is_good = status == 200 and attempt.has_arrived(action, raw)
+        detail = f"{run}: {attempt.fault}, {status}, {action}, {raw[-300:]}"
         if attempt.fault in FATAL:
-            is_hidden = status == 200 and not is_good
-            self.tally.require(not is_hidden, "hidden faults", f"{run}: {attempt.fault}")
-            return None
-        detail = f"{run}: {attempt.fault}, {status}, {raw[:200]}"
-        return action if self.tally.require(is_good, "failed requests", detail) else None
+            is_hidden = status == 200 and not is_good and b'"error"' not in raw
+            self.tally.require(not is_hidden, "hidden faults", detail)
+        elif self.tally.require(is_good, "failed requests", detail):
+            attempt.action, attempt.run_id, attempt.received = action, headers[RUN_ID], raw
 
     async def _send(self, attempt, number):
         run, fault = attempt.run, attempt.fault
         url = self.url.with_path(histories.WIRES[run.dialect].PATH)
-        headers = {"Authorization": f"Bearer {run.key}", "X-Attempt": number}
+        headers = {"Authorization": f"Bearer {KEYS[run.opening.key]}", "X-Attempt": number}
         if fault in ("leave", "half_upload"):
             await self._walk_away(attempt, url, headers)
-            return None, None, b""
+            return None, {}, b""
         async with self._http.post(url, data=run.body(), headers=headers) as response:
             if fault == "leave_midway":
                 response.close()
-                return None, None, b""
+                return None, {}, b""
             raw = b""
             while piece := await response.content.read(200 if fault == "slow_read" else -1):
                 raw += piece
                 await asyncio.sleep(0.02 if fault == "slow_read" else 0)
-            return response.status, response.headers.get("x-loopwarden-action"), raw
+            return response.status, response.headers, raw
 
     async def _walk_away(self, attempt, url, headers):
         body = attempt.run.body()
@@ -206,18 +208,18 @@ class Traffic:
 
         def script(seen):
             attempt.nudges = [(at, text) for at, text in enumerate(seen.texts) if PREFIX in text]
-            return run.move(seen.steps)
+            attempt.move = run.move(seen)
+            return attempt.move
 
         wire = histories.WIRES[run.dialect]
-        attempt.reply = wire.answer(body, script, run.stored)
-        reply = attempt.reply
-        pieces = wire.stream(body, reply) if run.stream else [json.dumps(reply).encode()]
+        reply = wire.answer(body, script, run.stored)
+        pieces = wire.stream(body, reply) if body.get("stream") else [json.dumps(reply).encode()]
         return await _write(request, attempt, list(pieces))
 
 
 async def _write(request, attempt, pieces):
     whole = attempt.sent = b"".join(pieces)
-    kind = "text/event-stream" if attempt.run.stream else "application/json"
+    kind = "text/event-stream" if attempt.run.opening.stream else "application/json"
     response = web.StreamResponse(headers={"Content-Type": kind})
     if attempt.fault:
         pieces = [whole[at : at + 97] for at in range(0, len(whole), 97)]
