@@ -12,6 +12,8 @@ _AZURE_BASE = re.compile(r"(?:/openai)?(?:/v1)?\Z")
 
 
 class Provider(NamedTuple):
+    name: str
+    """As OpenTelemetry's conventions spell it."""
     base_url: str
     """Where its clients' requests go if no default upstream is set."""
     url_variables: tuple[str, ...]
@@ -22,11 +24,6 @@ class Provider(NamedTuple):
     """A header that all of its clients send, and no others."""
     sdk_version: str = ""
     """What its SDKs add to a base URL. Empty if they expect the version to be there already."""
-
-    @property
-    def name(self) -> str:
-        """The name in its address, such as `openai`."""
-        return self.base_url.split(".")[1]
 
     def url_for_sdk(self, proxy_url: str) -> str:
         return f"{proxy_url}/v1".removesuffix(self.sdk_version)

@@ -35,6 +35,7 @@ from loopwarden.trajectory.messages import (
 from loopwarden.trajectory.usage import Usage
 
 OPENAI = Provider(
+    name="openai",
     base_url="https://api.openai.com/v1",
     url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     key_headers=("authorization", "api-key"),

@@ -47,6 +47,7 @@ _ERROR_TYPES = {
 class Messages(Dialect):
     name = "messages"
     provider = Provider(
+        name="anthropic",
         base_url="https://api.anthropic.com/v1",
         url_variables=("ANTHROPIC_BASE_URL",),
         key_headers=("x-api-key",),
