@@ -49,3 +49,12 @@ async def test_a_name_that_two_keys_use_is_not_guessed_at(proxy):
     reply = await proxy.api("runs/job/commands", {"command": "stop"})
     assert reply.status == 409
     assert all(one in reply.body["error"]["message"] for one in ids)
+
+
+async def test_a_name_is_read_as_it_was_when_it_was_stored(proxy):
+    for name in ("two  spaces", "long" * 200):
+        run = (await proxy.send(chat.loop(0), headers={"x-loopwarden-run": name})).run
+        assert (await proxy.api(f"runs/{quote(name)}")).body["id"] == run
+    for odd in ("%20", "%00", "%ff", "other" * 200):
+        assert (await proxy.api(f"runs/{odd}")).status == 404
+        assert await names_found(proxy, f"key={odd}&label={odd[:99]}") == []

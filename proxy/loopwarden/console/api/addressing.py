@@ -5,9 +5,11 @@ from aiohttp import web
 from loopwarden.console.api import listing
 from loopwarden.console.http import ApiError
 from loopwarden.console.scope import SCOPE, Scope, is_scoped
+from loopwarden.gateway.runs.locate import LONGEST_RUN_NAME
 from loopwarden.ledger.controls import Conflict, Missing
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.holds import run_of
+from loopwarden.trajectory.text import excerpt
 
 MOST_NAMESAKES = 5
 
@@ -41,8 +43,8 @@ async def _has(ledger: Ledger, scope: Scope, run_id: str) -> bool:
 
 async def _id_by_name(ledger: Ledger, scope: Scope, name: str) -> str:
     await ledger.flush()
-    query = listing.RunQuery(name=name, limit=MOST_NAMESAKES)
-    runs, _ = await listing.page(ledger, query, (), scope)
+    query = listing.RunQuery(name=excerpt(name, LONGEST_RUN_NAME), limit=MOST_NAMESAKES)
+    runs, _ = await listing.page(ledger, query, (), scope) if query.name else ([], None)
     if not runs:
         raise Missing("There is no such run.")
     if len(runs) > 1:
