@@ -216,6 +216,10 @@ def test_spans_of_older_libraries_are_read(runs):
 ERROR, GO = "Error: permission denied", {"command": "go"}
 SHAPES = {
     "opentelemetry": lambda n: map(writers.as_parts, chat.step(n)),
+    "agent-framework": lambda n: map(
+        writers.as_parts,
+        chat.step(n, "sh", json.dumps({"type": "function_result", "call_id": n, "result": ERROR})),
+    ),
     "langchain": lambda n: [
         {"type": "ai", "content": "", "tool_calls": [{"id": n, "name": "sh", "args": GO}]},
         {"type": "tool", "tool_call_id": n, "content": ERROR},
@@ -240,7 +244,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("step", SHAPES.values(), ids=SHAPES)
 def test_a_frameworks_own_messages_are_read(runs, step):
-    messages = [chat.user("Ship it."), *(one for n in range(9) for one in step(f"c{n}"))]
+    messages = [chat.user("Ship it."), *(one for n in range(9) for one in step("c" + "abcdefghi"[n]))]
     row = {"type": "GENERATION", "input": json.dumps(json.dumps({"messages": messages}))}
     for record in ({"messages": messages}, row):
         assert actions(runs([record])[0])[:3] == ESCALATION

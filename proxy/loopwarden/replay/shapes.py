@@ -117,6 +117,9 @@ def output_of(fields: Json) -> Output:
     elif wrapper and wrapper.keys() <= {"output", "error"}:  # Gemini's.
         result = wrapper.get("error") or wrapper.get("output")
         flagged = bool(wrapper.get("error"))
+    elif (logged := as_object(decoded(result))).get("type") == "function_result":
+        # Microsoft's Agent Framework logs the call's id too, so that no two results would be equal.
+        result = logged.get("result") or logged.get("exception")
     return Output(0, call_id, as_text(result), flagged)
 
 
