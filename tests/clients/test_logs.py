@@ -7,7 +7,8 @@ import pytest
 from tests.clients import tasks
 from tests.clients.clients import CLIENTS, python
 from tests.clients.tasks import NOTES, TASK
-from tests.support.replaying import actions, from_store, replay, replayed
+from tests.support.replaying import ESCALATION, actions, from_store, replay, replayed
+from tests.support.scripts import call
 
 STUCK_STEPS = 12
 
@@ -75,3 +76,36 @@ async def test_a_log_that_only_looks_like_claude_codes_is_not_called_clean(sandb
 
     assert (done.exit_code, done.stdout) == (1, "")
     assert "shape that is not known" in done.stderr
+
+
+@pytest.mark.parametrize(("client", "log"), [LOGS["claude-code"], LOGS["codex"]])
+async def test_a_log_that_ends_in_a_real_halt_is_halted_at_that_step(
+    client, log, sandbox, upstream
+):
+    upstream.script = lambda seen: client.reads(sandbox, "missing.txt")
+
+    run = await run_in_log(client, sandbox, log)
+
+    assert actions(run)[:3] == ESCALATION
+    assert (run["spent"]["requests"], run["saved"]["requests"]) == (len(upstream.received), 0)
+
+
+async def test_a_sub_agent_of_claude_code_is_a_run_of_its_own(sandbox, upstream, proxy):
+    await proxy.restart(shadow=True)
+    client, log = LOGS["claude-code"]
+    errand = "Find the missing file."
+    moves = iter([client.reads(sandbox, "missing.txt")] * STUCK_STEPS)
+
+    def script(seen):
+        if not tasks.has_seen(seen, TASK):
+            return next(moves, client.finish("I give up."))
+        if seen.steps:
+            return client.finish(tasks.ANSWER)
+        return call("Agent", description="Find it", prompt=errand, run_in_background=False)
+
+    upstream.script = script
+    await client.converse(sandbox, TASK)
+
+    main, child = await asyncio.to_thread(replayed, sandbox.work.parent / log)
+    assert (main["interventions"], actions(child)[:3]) == ([], ESCALATION)
+    assert main["spent"]["requests"] + child["spent"]["requests"] == len(upstream.received)

@@ -244,7 +244,10 @@ SHAPES = {
 
 @pytest.mark.parametrize("step", SHAPES.values(), ids=SHAPES)
 def test_a_frameworks_own_messages_are_read(runs, step):
-    messages = [chat.user("Ship it."), *(one for n in range(9) for one in step("c" + "abcdefghi"[n]))]
+    messages = [
+        chat.user("Ship it."),
+        *(one for n in range(9) for one in step("c" + "abcdefghi"[n])),
+    ]
     row = {"type": "GENERATION", "input": json.dumps(json.dumps({"messages": messages}))}
     for record in ({"messages": messages}, row):
         assert actions(runs([record])[0])[:3] == ESCALATION
