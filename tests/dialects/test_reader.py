@@ -22,8 +22,7 @@ def read(reader, dialect, raw):
         try:
             next(work)
         except StopIteration as done:
-            reader.remember(done.value)
-            reader.kept = [*getattr(reader, "kept", []), done.value]  # As their runs would.
+            reader.kept = reader.remember(done.value, getattr(reader, "kept", None))
             return done.value.body, done.value.history, done.value.text_size
 
 

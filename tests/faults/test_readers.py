@@ -56,8 +56,7 @@ def history_of(reader, dialect, raw):
             next(work)
     except StopIteration as done:
         history = done.value.history
-        reader.remember(done.value)
-        reader.latest = done.value  # A run would keep it.
+        reader.kept = reader.remember(done.value, getattr(reader, "kept", None))
         return history
     except Unreadable:
         return None

@@ -10,10 +10,10 @@ may change as well.
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from loopwarden.trajectory.history import History
@@ -29,7 +29,7 @@ MOST_LANDMARKS = 32_768
 ENDS_PER_LANDMARK = 8
 
 
-class Bookmark(NamedTuple):
+class Bookmark(Struct, frozen=True, gc=False):
     end: int
     """The offset at which the last message before it ends."""
     digest: int
@@ -39,7 +39,7 @@ class Bookmark(NamedTuple):
     """What `text_size` leaves out of those."""
 
 
-class Start(NamedTuple):
+class Start(Struct, frozen=True, gc=False):
     """Where the list begins, or where its instructions end."""
 
     offset: int
@@ -52,9 +52,9 @@ class Start(NamedTuple):
 class Known:
     """What has been read of a conversation."""
 
-    history: History
-    starts: Sequence[Start]
-    bookmarks: Sequence[Bookmark]
+    history: History = field(default_factory=History)
+    starts: Sequence[Start] = ()
+    bookmarks: Sequence[Bookmark] = ()
 
 
 class Body:
@@ -100,11 +100,16 @@ class Bookmarks:
                         return known, next(one for one in known.bookmarks if one.digest == digest)
         return None
 
-    def add(self, body: Body, known: Known) -> None:
-        for bookmark in known.bookmarks:
-            if bookmark.digest not in self._known:
-                self._add_end(body.landmark(bookmark.end), bookmark.end)
-            self._known[bookmark.digest] = known
+    def update(self, body: Body, kept: Known, latest: Known) -> None:
+        """Brings `kept` up to the latest request. Most of its bookmarks stay as they are."""
+        before, now = set(kept.bookmarks), set(latest.bookmarks)
+        for bookmark in before - now:
+            if self._known.get(bookmark.digest) is kept:
+                del self._known[bookmark.digest]
+        for bookmark in (now - before).union(latest.bookmarks[-1:]):
+            self._add_end(body.landmark(bookmark.end), bookmark.end)
+            self._known[bookmark.digest] = kept
+        kept.history, kept.starts, kept.bookmarks = latest.history, latest.starts, latest.bookmarks
 
     def _add_end(self, landmark: bytes, end: int) -> None:
         others = (other for other in self._ends.pop(landmark, ()) if other != end)

@@ -6,10 +6,9 @@ bookmark, and only the rest is parsed. Any other request is parsed whole, to the
 
 import secrets
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from loopwarden.dialects.base import Dialect, Items
@@ -28,8 +27,7 @@ LARGE = 1 << 20
 _PLACEHOLDER = secrets.token_hex(8)
 
 
-@dataclass(frozen=True, slots=True)
-class Read:
+class Read(Struct, frozen=True):
     body: Json
     """Of its history only the last message's type is left, unless the provider keeps the rest."""
     history: History
@@ -44,7 +42,7 @@ class Read:
     known: Known | None = None
 
 
-class _Parsed(NamedTuple):
+class _Parsed(Struct, frozen=True):
     """A request, with one placeholder for the messages that a bookmark covers, if one does."""
 
     raw: bytes
@@ -92,10 +90,14 @@ class Reader:
         skipped = len(parsed.history.entries)
         return Read(body, history, messages, skipped, len(raw) - blobs, source, known)
 
-    def remember(self, read: Read) -> None:
-        """Lets later requests go on from this one, for as long as the caller keeps `read.known`."""
-        if read.known:
-            self._bookmarks.add(read.source, read.known)
+    def remember(self, read: Read, kept: Known | None = None) -> Known:
+        """Lets later requests go on from this one, for as long as the caller keeps the result.
+
+        `kept` is the result for the conversation's last request.
+        """
+        kept = kept or Known()
+        self._bookmarks.update(read.source, kept, read.known or Known())
+        return kept
 
     def _parse(self, dialect: Dialect, source: Body, reading: Reading) -> _Parsed:
         found = self._bookmarks.find(source)

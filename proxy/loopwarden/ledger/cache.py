@@ -14,7 +14,7 @@ from loopwarden.ledger import footprints
 from loopwarden.ledger.packing import ENTRIES, PLACES, Packed, packed
 from loopwarden.ledger.store import MOST_CANDIDATES
 from loopwarden.supervision.records import Link, Record
-from loopwarden.supervision.runs import Probe, Run, indexed
+from loopwarden.supervision.runs import Probe, Run, all_indexed
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.entries import Entry
@@ -152,8 +152,8 @@ class RunCache:
 
     def find(self, probe: Probe) -> dict[str, OpenRun]:
         found = {run_id: self._runs[run_id] for run_id in probe.ids if run_id in self._runs}
-        for value in (*probe.tips, *probe.marks):
-            if sharers := self._index.get(indexed(probe.owner, value)):
+        for value in all_indexed(probe.owner, (*probe.tips, *probe.marks)):
+            if sharers := self._index.get(value):
                 found.update(islice(reversed(sharers.items()), MOST_CANDIDATES))
         return {run_id: one for run_id, one in found.items() if one.run.owner == probe.owner}
 

@@ -49,6 +49,7 @@ class Arrival:
     """False for a request that only looks at its history. It gets a copy of the run."""
     compacts: bool = False
     """It moves the run on, since no later request may show its last step, but it is not judged."""
+    _by_history: Probe | None = None
 
     @property
     def entries(self) -> Sequence[Entry]:
@@ -57,7 +58,8 @@ class Arrival:
     def probe(self) -> Probe:
         if self.name:  # A client may also send back the id that we gave it.
             return Probe(self.owner, ids=(self.name, named_id(self.owner, self.name)))
-        return matching.probe(self.owner, self.clues)
+        self._by_history = self._by_history or matching.probe(self.owner, self.clues)
+        return self._by_history
 
 
 def named_id(owner: str, name: str) -> str:

@@ -5,7 +5,6 @@ the task, the summary and a few steps, becomes one entry. What follows is number
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -16,8 +15,7 @@ from loopwarden.trajectory.history import History
 from loopwarden.trajectory.prompts import Author
 
 
-@dataclass(frozen=True, slots=True)
-class Lap(Match):
+class Lap(Match, frozen=True):
     """A match by a quoted summary. `known` counts the entries that the request carries over."""
 
 

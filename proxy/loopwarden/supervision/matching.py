@@ -13,8 +13,10 @@ Otherwise it is a new run. Runs with wholly identical histories are interchangea
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
+
+from msgspec.structs import replace
 
 from loopwarden.supervision import slots
 from loopwarden.supervision.runs import (

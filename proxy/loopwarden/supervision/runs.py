@@ -161,7 +161,8 @@ class Run(Struct, frozen=True, omit_defaults=True):
         elif self.is_at_opening and not (self.answered or self.connected or self.unjudged):
             awaited = self.body
         mark = self.tip_mark if self.recent else self.tip
-        return indexed(self.owner, awaited), indexed(self.owner, mark)
+        by_tip, by_mark = all_indexed(self.owner, (awaited, mark))
+        return by_tip, by_mark
 
 
 class Digests(NamedTuple):
@@ -180,8 +181,7 @@ class StoredRun:
     spend: Spend = NOTHING
 
 
-@dataclass(frozen=True, slots=True)
-class Probe:
+class Probe(Struct, frozen=True):
     """What to look up, to find every run that a request might belong to."""
 
     owner: str
@@ -205,8 +205,7 @@ class Position(Struct, frozen=True):
     """How often a request has been judged at this place before."""
 
 
-@dataclass(frozen=True, slots=True)
-class Match:
+class Match(Struct, frozen=True):
     run: Run
     known: int
     """How many of the request's entries the run already has."""
@@ -223,7 +222,12 @@ class Match:
 
 def indexed(owner: str, value: int) -> int:
     """A link or a mark as one key's own, in the 63 bits that any store can index."""
-    return (value ^ int(owner[:16], 16)) >> 1
+    return all_indexed(owner, (value,))[0]
+
+
+def all_indexed(owner: str, values: Sequence[int]) -> list[int]:
+    salt = int(owner[:16], 16)
+    return [(value ^ salt) >> 1 for value in values]
 
 
 def previous_length(entries: Sequence[Entry]) -> int:
@@ -238,6 +242,7 @@ def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, S
     if trimmed or not found.exact:
         unseen = trimmed + max((entry.step for entry in entries if entry.stubbed), default=0)
         gained = [replace(entry, step=entry.step + trimmed, unseen=unseen) for entry in gained]
+    has_new_turn = begins_turn(gained)
     replies = tuple((entry.mark, entry.outcome) for entry in gained if entry.part == 0)
     run = replace(
         run,
@@ -249,13 +254,13 @@ def advanced(found: Match, entries: Sequence[Entry], now: float) -> tuple[Run, S
         tip_part=entries[-1].part,
         opening=run.opening or opening_of(entries),
         head=run.head or head_of(entries),
-        turn_started=now if begins_turn(gained) or not run.length else run.turn_started,
+        turn_started=now if has_new_turn or not run.length else run.turn_started,
         rejoined=run.rejoined or not found.exact,
         answered=0,
     )
     if gained:
         run = replace(run, given=0, other_choices=(), given_items=())
-        opens_turn = begins_turn(gained[-1:]) and not begins_turn(gained[:-1])
+        opens_turn = has_new_turn and not begins_turn(gained[:-1])
         previous = found.run.turn_started, found.run.before_turn
         is_undoable = opens_turn and found.run.length > 0
         run = replace(run, summary=b"", previous_turn=previous if is_undoable else None)

@@ -4,7 +4,7 @@ A line whose shape recurs in the results of unlike calls is the client's, whatev
 a token count, a cost, a clock, a cell's counter.
 """
 
-from collections import Counter
+from collections import defaultdict
 from typing import NamedTuple
 
 from loopwarden.trajectory.outline import Line, Outline
@@ -40,7 +40,7 @@ class _Tally:
 class Frames:
     def __init__(self) -> None:
         self._of_all = _Tally()
-        self._of_tool: dict[str, _Tally] = {}
+        self._of_tool: defaultdict[str, _Tally] = defaultdict(_Tally)
         self._tools_with: dict[int, set[str]] = {}
         self._calls: set[int] = set()
         self._gists: set[int] = set()
@@ -51,11 +51,11 @@ class Frames:
             return
         self._calls.add(call)
         self._gists.add(gist)
-        counts = Counter(line.shape for line in outline.lines())
+        listed = outline.shapes()
         # Several lines of one shape are the rows of a table or a log.
-        shapes = {shape for shape, count in counts.items() if count == 1}
+        shapes = {shape for shape in listed if listed.count(shape) == 1}
         self._of_all.add(shapes)
-        self._of_tool.setdefault(tool, _Tally()).add(shapes)
+        self._of_tool[tool].add(shapes)
         known = self._tools_with
         self._tools_with = {shape: known.get(shape) or set() for shape in self._of_all.scores}
         for shape in shapes:

@@ -93,7 +93,8 @@ def mask(data: bytes) -> bytes:
     for start, stop in sorted(_noise(data)):
         if start > position or not kept:
             kept.append(data[position:start])
-        position = max(position, stop)
+        if stop > position:
+            position = stop
     kept.append(data[position:])
     return b"#".join(kept)
 

@@ -7,7 +7,6 @@ every number or id left out.
 import re
 from array import array
 from collections.abc import Container, Iterator
-from typing import NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
@@ -28,7 +27,7 @@ _LONGEST_RECORD = 4_096
 _ATTACHMENT = ATTACHMENT.encode()
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True, gc=False):
     shape: int
     exact: int
     size: int
@@ -42,7 +41,10 @@ class Outline(Struct, frozen=True, array_like=True, gc=False):
 
     def lines(self) -> Iterator[Line]:
         numbers = iter(array("I", self.edges))
-        return map(Line._make, zip(numbers, numbers, numbers, strict=True))
+        return map(Line, numbers, numbers, numbers)
+
+    def shapes(self) -> list[int]:
+        return array("I", self.edges)[::3].tolist()
 
     def fingerprint(self, frame: Container[int]) -> int:
         """A hash of the text, without the numbers in lines of these shapes."""

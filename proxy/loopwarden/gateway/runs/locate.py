@@ -5,8 +5,8 @@ import time
 import traceback
 from collections.abc import Callable, Container
 from contextlib import ExitStack
-from functools import cache
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from aiohttp import web
 
@@ -40,6 +40,8 @@ from loopwarden.trajectory.tasks import task_in
 from loopwarden.trajectory.text import excerpt, fingerprint
 from loopwarden.trajectory.transcript import TASK, Passage, passages, shortened
 
+T = TypeVar("T")
+
 LONGEST_RUN_NAME = 256
 
 _SESSION_IDS = ("session-id", "session_id", "thread-id", "agent-id", "conversation-id")
@@ -71,7 +73,7 @@ class Runs:
         """Raises `Unreadable`, `NotStored` for an id that cannot be used, and `Claimed`."""
         http, endpoint, raw, arrived, when_over = incoming
         dialect, link = endpoint.dialect, None
-        digests = _digester(http, dialect, raw)
+        digests = _once(partial(_digests, http, dialect, raw))
         if caller.upstream.has_key and dialect.keeps_history:
             check_size(raw)
             await check_owner(self._chains, caller.owner, dialect.references(parse(raw)))
@@ -95,13 +97,13 @@ class Runs:
             is_connected=self._ledger.is_connected,
             retry=http.headers.get("x-stainless-retry-count", "0") != "0",
             chain=link.run if link else "",
-            references=cache(lambda: set(map(fingerprint, dialect.references(parse(raw))))),
+            references=_once(lambda: set(map(fingerprint, dialect.references(parse(raw))))),
         )
         arrival = Arrival(
             caller.owner,
             caller.name,
             history,
-            cache(lambda first_reply: phrases_of(quotable(dialect, raw, first_reply=first_reply))),
+            _once(lambda first_reply: phrases_of(quotable(dialect, raw, first_reply=first_reply))),
             arrived,
             clues,
             name=name and excerpt(name, LONGEST_RUN_NAME, caller.key),
@@ -117,8 +119,7 @@ class Runs:
         opened, position = await track(self._ledger, arrival)
         if arrival.is_step:
             when_over.enter_context(self._ledger.connection(opened))
-            opened.known = read.known
-            self._reader.remember(read)
+            opened.known = self._reader.remember(read, opened.known)
             if history.steps > 1 and not (read.skipped or parent) and position.gained < position.at:
                 self._ledger.cache.misses.inc()
             if read.skipped > len(history.entries) - position.gained:  # Another run had those.
@@ -176,15 +177,19 @@ class Runs:
                 raise
 
 
-def _digester(http: web.BaseRequest, dialect: Dialect, raw: bytes) -> Callable[[], Digests]:
-    """Hashes the request at most once, and only if its run is in doubt."""
-    known: list[Digests] = []
+def _digests(http: web.BaseRequest, dialect: Dialect, raw: bytes) -> Digests:
+    headers = [(name.lower(), value) for name, value in http.headers.items()]
+    sessions = sorted(one for one in headers if one[0].endswith(_SESSION_HEADERS))
+    return Digests(*dialect.digests(raw, fingerprint(str(sessions))))
 
-    def digests() -> Digests:
-        if not known:
-            headers = [(name.lower(), value) for name, value in http.headers.items()]
-            sessions = sorted(one for one in headers if one[0].endswith(_SESSION_HEADERS))
-            known.append(Digests(*dialect.digests(raw, fingerprint(str(sessions)))))
-        return known[0]
 
-    return digests
+def _once(work: Callable[..., T]) -> Callable[..., T]:
+    """For work that only a run in doubt needs. Making a `functools.cache` costs far more."""
+    results: dict[tuple[Any, ...], T] = {}
+
+    def cached(*arguments: Any) -> T:
+        if arguments not in results:
+            results[arguments] = work(*arguments)
+        return results[arguments]
+
+    return cached
