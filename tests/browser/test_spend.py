@@ -42,8 +42,9 @@ async def test_spend_is_shown_for_runs_families_keys_and_groups(proxy, page):
     await family.get_by_role("link", name=MARKUP).click()
     await expect(page.get_by_role("link", name=lead)).to_be_visible()
 
-    await page.get_by_role("link", name="Spend").click()
-    today = page.get_by_role("region", name="Today").get_by_role("row").last
-    await expect(today).to_contain_text("estimatedunpriced≥ $0.52$0.02 for 900 tokens")
+    await page.get_by_role("link", name="Report").click()
+    by_key = page.get_by_role("region", name="By key").get_by_role("row").last
+    await expect(by_key).to_contain_text("estimatedunpriced≥ $0.52")
+    await expect(page.get_by_text("and $0.02 on reviews")).to_be_visible()
     control = page.get_by_role("row").filter(has_text="ci: Control").get_by_role("cell")
     await expect(control).to_have_text(["3", "1 (33%)", "1 (100%)", "214", "$0.20"])

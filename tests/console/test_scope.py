@@ -37,6 +37,7 @@ SEARCHES = ["?q=task", "?label=team", "?user=theirs", "?name=theirs-job"]
 ABOUT_MANY = {
     "GET /api/runs": ["", "?key=theirs", "?state=running", "?limit=1", *SEARCHES],
     "GET /api/holds": [""],
+    "GET /api/report": ["", "?key=theirs", "?by=label:team", "?label=team:theirs"],
     "GET /api/spend": [""],
     "GET /api/groups": [""],
     "GET /api/policies": [""],
@@ -108,7 +109,8 @@ async def teams(proxy, upstream):
         for steps in range(3):
             messages = [{"role": "user", "content": f"A task of {name}."}, *chat.loop(steps)[1:]]
             reply = await proxy.send(messages, key=key, headers=headers, user=name)
-        (card,) = (await proxy.api(f"runs/{reply.run}")).body["cards"]
+        run = (await proxy.api(f"runs/{reply.run}")).body
+        (card,) = run["cards"]
         teams.append(Team(name, reply.run, card["id"]))
     return teams
 
@@ -156,6 +158,17 @@ async def test_lists_and_sums_leave_the_other_key_out(proxy, teams):
         for query in queries:
             status, text = await call(proxy, route + query)
             assert (status, theirs.is_in(text)) == (200, False), route + query
+
+
+async def test_a_report_sums_only_the_tokens_own_runs(proxy, teams):
+    await proxy.send_each(chat.loop(8, task="A stall of theirs."), key=KEYS["theirs"])
+    everything = (await proxy.api("report")).body
+    assert (everything["total"]["runs"], len(everything["costliest"])) == (3, 1)
+    limited = (await proxy.api("report", token=LIMITED)).body
+    ours = (await proxy.api("report?key=ours")).body
+    assert (limited["total"]["runs"], limited["costliest"]) == (1, [])
+    for part in ("total", "bars", "groups", "more_groups", "estimated_saving"):
+        assert limited[part] == ours[part]
 
 
 async def test_the_other_routes_say_nothing_of_any_key(proxy, teams):

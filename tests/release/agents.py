@@ -9,7 +9,17 @@ from hashlib import sha256
 
 from tests.support.agent import Agent
 from tests.support.proxy import PATIENCE_S
-from tests.support.scripts import ERROR, PREFIX, Move, call, healthy, run_tool, stuck, thoughtful
+from tests.support.scripts import (
+    ERROR,
+    PREFIX,
+    Move,
+    call,
+    healthy,
+    heeds_a_nudge,
+    run_tool,
+    stuck,
+    thoughtful,
+)
 
 POLICIES = {
     "plain": {},
@@ -143,6 +153,7 @@ PLANS = {
     **VETOED,
     **HALTED,
     "resent": Plan(4),
+    "heeded": Plan(4, heeds_a_nudge()),
     "check-in": Plan(3, healthy(6), key="checked", held=True),
     "approval": Plan(2, publishes, key="approved", held=True),
     "capped": Plan(3, healthy(20), key="capped"),

@@ -46,6 +46,8 @@ class Upgrade:
     """What the release's API said before it stopped."""
     opened: dict
     """What today's said before any run went on."""
+    report: dict
+    """From that time too."""
 
 
 async def write_ledger(proxy, workers):
@@ -111,7 +113,8 @@ async def upgrade(request, release, tmp_path_factory):
         async with TODAY.serving(*options, home=folder / "new", upstream=upstream.url) as new:
             for worker in workers.values():
                 worker.move_to(new.url)
-            yield Upgrade(new, upstream, workers, written, await read_ledger(new))
+            opened, report = await read_ledger(new), await new.api("report")
+            yield Upgrade(new, upstream, workers, written, opened, report)
 
 
 async def carry_on(upgrade, name, requests=20):
@@ -141,6 +144,19 @@ async def test_the_release_has_written_every_kind_of_record(upgrade):
 
 async def test_the_ledger_opens_whole(upgrade):
     assert losses(upgrade.written, upgrade.opened) == []
+
+
+async def test_the_releases_runs_are_in_the_report(upgrade):
+    runs, total = upgrade.written["runs?limit=500"]["runs"], upgrade.report["total"]
+    assert upgrade.report["is_complete"]
+    assert (total["runs"], total["tokens"]) == (len(runs), sum(run["tokens"] for run in runs))
+    assert total["usd"] == pytest.approx(sum(run["spend"]["usd"] for run in runs))
+    assert {group["name"] for group in upgrade.report["groups"]} == {run["key"] for run in runs}
+    stalls = total["stalls"]["count"]
+    assert stalls == sum("repeat" in run["watchers"] for run in runs)
+    assert total["stalls"]["apportioned"] == stalls
+    ended = {"recovered": 0, "gave_up": 0, "stopped": len(HALTED), "unjudged": 1}
+    assert total["endings"] == {**ended, "stuck": stalls - sum(ended.values())}
 
 
 @pytest.mark.parametrize("name", LOOPS)

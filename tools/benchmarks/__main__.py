@@ -18,11 +18,12 @@ from tools.benchmarks.holds import holds
 from tools.benchmarks.length import length
 from tools.benchmarks.pauses import pauses
 from tools.benchmarks.per_request import requests
+from tools.benchmarks.report import report
 from tools.benchmarks.sessions import sessions
 from tools.benchmarks.targets import LEDGERS, Spoilt
 
 USUAL = (requests, habits, sessions, agents, holds, idle, bodies)
-PARTS = {part.__name__: part for part in (*USUAL, chunks, memory, length, pauses)}
+PARTS = {part.__name__: part for part in (*USUAL, chunks, memory, length, pauses, report)}
 
 
 def at_least(least):
@@ -62,6 +63,7 @@ def read_options():
     add("--holds", type=at_least(1), default=1000, help="requests that wait for a person")
     add("--seconds", type=at_least(1), default=20, help="for which they are watched")
     add("--memory-mb", type=at_least(1), help="the setting, for agents")
+    add("--runs", type=at_least(1), default=100_000, help="runs in the ledger, for report")
     options = parser.parse_args()
     usual = ["requests"] if options.kb else [part.__name__ for part in USUAL]
     options.part = options.part or (list(PARTS) if options.all else usual)

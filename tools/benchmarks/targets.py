@@ -24,6 +24,7 @@ from tests.support.redis import free_port, redis_server
 from tools.benchmarks.spellings import Chat
 
 KEY = "sk-dummy"
+ADMIN_TOKEN = "dummy-admin-token-of-the-benchmarks"
 LEDGERS = {"sqlite": "SQLite", "redis": "Redis"}
 PATIENCE_S = 90
 
@@ -115,7 +116,8 @@ async def loopwarden(upstream, ledger="sqlite", settings=None, may_fail_open=Fal
         if settings:
             (home / "bench.yaml").write_text(json.dumps(settings))
             arguments += ["--config", "bench.yaml"]
-        server = stack.enter_context(serving(*arguments, home=home, upstream=upstream))
+        token = {"LOOPWARDEN_ADMIN_TOKEN": ADMIN_TOKEN}
+        server = stack.enter_context(serving(*arguments, home=home, upstream=upstream, **token))
         await _until_ready(f"{server.admin_url}/readyz", server.process, home)
         ready_s = time.monotonic() - began
         await store.open()

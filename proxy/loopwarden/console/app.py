@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 from loopwarden.config.settings import Settings
 from loopwarden.console.api.addressing import confine
 from loopwarden.console.api.holds import HoldRoutes
+from loopwarden.console.api.report import PeriodRoutes
 from loopwarden.console.api.reports import ReportRoutes
 from loopwarden.console.api.runs import RunRoutes
 from loopwarden.console.auth import CALLER, Auth
@@ -59,9 +60,9 @@ def application(
     app = web.Application(middlewares=[handle_errors, authenticate], client_max_size=LARGEST_BODY)
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*probes, web.get("/", _page), web.static("/static", STATIC)])
-    api = (RunRoutes(ledger, settings), HoldRoutes(ledger), ReportRoutes(ledger, settings))
-    for part in (auth, *api):
-        app.add_routes(part.routes())
+    app.add_routes([*auth.routes(), *HoldRoutes(ledger).routes()])
+    for part in (RunRoutes, ReportRoutes, PeriodRoutes):
+        app.add_routes(part(ledger, settings).routes())
     return app
 
 

@@ -11,10 +11,12 @@ from pydantic import Field, StringConstraints
 
 from loopwarden.console.http import validate
 from loopwarden.console.scope import Scope
-from loopwarden.ledger import reports, sieve
+from loopwarden.ledger import index, reports, sieve
 from loopwarden.ledger.ledger import Ledger
+from loopwarden.supervision.records import Ending
 from loopwarden.supervision.runs import Run, State
-from loopwarden.watchers.base import Section
+from loopwarden.supervision.tallies import Findings
+from loopwarden.watchers.base import Action, Section
 
 BATCH = 500
 MOST_SCANNED = 20_000
@@ -28,6 +30,10 @@ class RunQuery(Section, frozen=True):
     key: str | None = None
     state: State | None = None
     watcher: str | None = None
+    would: Action | None = None
+    """What shadow mode would have done."""
+    ending: Ending | None = None
+    """How one of its stalls has ended."""
     q: Text = ""
     """Words, each of which is in the task, the run's name or its facts."""
     name: Text = ""
@@ -68,6 +74,11 @@ class RunQuery(Section, frozen=True):
             and all(map(facts.has_metadata, self.metadata))
         )
 
+    def has_findings(self, found: Findings | None) -> bool:
+        would = found.would if found else ()
+        endings = [stall.ending for stall in found.stalls] if found else []
+        return self.would in (None, *would) and self.ending in (None, *endings)
+
     def has_words(self, run: Run, task: str) -> bool:
         text = " ".join((task, run.id, run.name, *run.facts.words())).casefold()
         return all(word in text for word in self.q.casefold().split())
@@ -84,6 +95,9 @@ async def page(
     while scanned < MOST_SCANNED:
         batch, edge = await ledger.attempt(partial(ledger.store.sift, mesh, before, size))
         runs = [run for run in batch if scope.has_run(run) and query.matches(run, owners)]
+        if query.would or query.ending:
+            findings = await index.findings_of(ledger, runs)
+            runs = [run for run in runs if query.has_findings(findings.get(run.id))]
         if query.q and runs:
             tasks = await reports.tasks_of(ledger, runs)
             runs = [run for run in runs if query.has_words(run, tasks.get(run.id, ""))]
@@ -102,6 +116,8 @@ def _sieve(query: RunQuery, owners: Collection[str], scope: Scope) -> sieve.Siev
     fields = query.model_dump(include={"name", "model", "client", "user", "trace"})
     parts: list[sieve.AnyOf] = [(sieve.field(name, one),) for name, one in fields.items() if one]
     parts += map(sieve.pair, (*query.label, *query.metadata))
+    if query.would or query.ending:
+        parts.append(sieve.pair("watchers"))  # A run with no finding is packed without this field.
     if query.key:
         parts.append(_any_key([query.key], owners))
     if scope.keys:

@@ -15,7 +15,7 @@ from loopwarden.console.api.timeline import entry_view, timeline
 from loopwarden.console.auth import CALLER
 from loopwarden.console.http import ApiError, bad_input, json_response, parse_body
 from loopwarden.console.scope import SCOPE, scoped
-from loopwarden.ledger import reports
+from loopwarden.ledger import index, reports
 from loopwarden.ledger.controls import Controls, Missing
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.reviewer.opinions import can_be_asked
@@ -55,7 +55,7 @@ class RunRoutes:
     @scoped
     async def _list(self, request: web.Request) -> web.Response:
         query, ledger = listing.RunQuery.of(request.query), self._ledger
-        await ledger.flush()
+        await index.catch_up(ledger, index.BATCHES_FOR_A_LIST)
         owners = {key.sha256 for key in self._settings().keys if key.name == query.key}
         runs, cursor = await listing.page(ledger, query, owners, request[SCOPE])
         # A hold whose client has left times out only when someone looks.

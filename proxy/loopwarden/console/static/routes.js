@@ -2,9 +2,9 @@
 
 import * as home from "./pages/home.js";
 import * as policies from "./pages/policies.js";
+import * as report from "./pages/report.js";
 import * as run from "./pages/run.js";
 import * as runs from "./pages/runs.js";
-import * as spend from "./pages/spend.js";
 
 /** @typedef {{id: string, query: URLSearchParams}} Params */
 /** @typedef {{load: (params: Params, previous: any) => Promise<unknown>, Page: unknown}} Page */
@@ -16,7 +16,7 @@ const PAGES = [
   [/^\/holds\/([\w-]+)$/, "Hold", "#/", { ...run, load: run.loadByHold }],
   [/^\/runs\/(.+)$/, "Run", "#/runs", run],
   [/^\/runs$/, "Runs", "#/runs", runs],
-  [/^\/spend$/, "Spend", "#/spend", spend],
+  [/^\/(?:report|spend)$/, "Report", "#/report", report],
   [/^\/policies$/, "Policies", "#/policies", policies],
 ];
 

@@ -1,10 +1,12 @@
 import { inputTo } from "../actions.js";
 import { get } from "../api.js";
+import { ENDINGS } from "../parts/endings.js";
 import { NoRuns, RunTable } from "../parts/run-table.js";
 import { address, Chosen, Search } from "../parts/search.js";
 import { html } from "../ui.js";
 
 const STATES = ["running", "nudged", "held", "halted", "bypassed", "answered", "failed"];
+const ACTIONS = ["notify", "nudge", "withhold", "hand_off", "veto", "ask", "halt"];
 const BESIDES_WATCHERS = ["breakpoint", "bypass", "person", "tools"];
 
 /** @param {{query: URLSearchParams}} params */
@@ -34,6 +36,8 @@ export function Page({ data: [{ runs, next }, { keys, built_in: builtIn }], quer
         <${Filter} query=${query} label="Key" values=${keys.map((key) => key.name)} />
         <${Filter} query=${query} label="State" values=${STATES} />
         <${Filter} query=${query} label="Watcher" values=${watchers} />
+        <${Filter} query=${query} label="Would" values=${ACTIONS} />
+        <${Filter} query=${query} label="Ending" values=${Object.keys(ENDINGS)} />
       </div>
     </div>
     <${Chosen} query=${query} />

@@ -5,7 +5,12 @@ import { signIn, signOut } from "../api.js";
 import { badge, block } from "../format.js";
 import { html } from "../ui.js";
 
-const MENU = { "#/": "Needs you", "#/runs": "Runs", "#/spend": "Spend", "#/policies": "Policies" };
+const MENU = {
+  "#/": "Needs you",
+  "#/runs": "Runs",
+  "#/report": "Report",
+  "#/policies": "Policies",
+};
 const READ_ONLY =
   "Your token is read-only, so there are no buttons to decide or steer. To act, sign in with another.";
 

@@ -9,9 +9,12 @@ const FRACTIONS = new Intl.NumberFormat("en", { ...USD, maximumSignificantDigits
 const DEEPEST_INDENT = 8;
 
 /** @param {number} usd */
-const dollars = (usd) => (usd > 0 && usd < 0.01 ? FRACTIONS : CENTS).format(usd);
+export const dollars = (usd) => (usd > 0 && usd < 0.01 ? FRACTIONS : CENTS).format(usd);
 
-/** Shows a cost. A model with no known price is never shown as free. @param {Api.Spend} spend */
+/**
+ * Shows a cost. A model with no known price is never shown as free.
+ * @param {Api.Spend | Api.Sums} spend
+ */
 export function cost({ usd, requests, unpriced, estimated }) {
   /** @param {number} some @param {string} why @param {unknown} label */
   const caveat = (some, why, label) =>
