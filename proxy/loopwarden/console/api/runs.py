@@ -77,7 +77,7 @@ class RunRoutes:
         entries, passages = await self._read(opened.run.id)
         run, records = opened.run, opened.records
         settings = self._settings()
-        name = settings.policy_name(settings.key_name(run.owner, run.key))
+        name = settings.policy_name(settings.key_name(run.owner, run.key), run.policy)
         policy = settings.policies[name]
         ran_under = (run.policy, run.policy_digest)
         changes = steering.by_time(records, Adjustment)
@@ -138,7 +138,7 @@ class RunRoutes:
             raise ApiError(400, f"Name at least one of {', '.join(SettingsBody.model_fields)}.")
         run = (await self._controls.run(request.match_info["id"])).run
         settings = self._settings()
-        base = settings.policy_of(settings.key_name(run.owner, run.key))
+        base = settings.policy_of(settings.key_name(run.owner, run.key), run.policy)
         try:
             policy = await self._controls.adjust(run.id, layer, request[CALLER].name, base, resets)
         except ValidationError as error:
