@@ -33,10 +33,13 @@ async def test_every_key_expires_and_none_holds_an_api_key(fleet, upstream, serv
     operator = fleet.operator(a)
     operator.start(fleet.agent(style="chained", task=f"Use {KEY}."))
     await operator.hold()
+    await a.api("report")
+    await a.send([{"role": "user", "content": "A run that is yet to be indexed."}])
     server.client.config_set("rdbcompression", "no")
     keys = server.client.keys()
     kinds = "account edit entries format holds link mark passages run runs tip writer writes"
-    assert {key.split(b":")[1].decode() for key in keys} == set(kinds.split())
+    kinds += " indexed tallies tally"
+    assert {key.split(b":")[1].decode() for key in keys} - {"unindexed"} == set(kinds.split())
     for key in keys:
         assert 0 < server.client.ttl(key) <= (7 if b"passages" in key else 30) * 86_400, key
         assert KEY.encode() not in key + server.client.dump(key)
