@@ -9,7 +9,9 @@ from aiohttp.test_utils import RawTestServer
 from tools.recovery.__main__ import chosen_arms, measure, parser
 from tools.recovery.relay import NoReply
 from tools.recovery.report import table
-from tools.recovery.task import call
+from tools.recovery.task import Kind, call
+from tools.recovery.tasks import TASKS
+from tools.recovery.trial import Trial
 
 KEY = "sk-dummy-for-the-test"
 SCAN = "read a scan"
@@ -38,7 +40,7 @@ class Model:
             return {"role": "assistant", "content": "It is 5582."}
         repeats = body["model"] != "strong" and "read_file" in json.dumps(body["tools"])
         function = call("read_file" if repeats else "extract_text", name="scan.pdf")
-        made = {"id": f"call{len(history)}", "type": "function", "function": function}
+        made = {"id": "call_1", "type": "function", "function": function}
         return {"role": "assistant", "content": None, "tool_calls": [made]}
 
 
@@ -70,10 +72,23 @@ async def test_each_policy_is_counted_with_its_tokens_by_model(bench):
         ("both", "done"),
     ]
     assert table(trials, ["off", "nudges", "hand_off"]).splitlines()[2:] == [
-        "| off | 0 of 1 | 0 of 0 | 0 of 0 | 0 | 0 | 1,000 | 0 |",
-        "| nudges | 0 of 1 | 0 of 0 | 0 of 0 | 0 | 1 | 500 | 0 |",
-        "| hand_off | 1 of 1 | 0 of 0 | 0 of 0 | 0 | 0 | 300 | 200 |",
+        "| off | 0 of 1 | 0 | 0 of 0 | 0 of 0 | 0 | 0 | 1,000 | 0 |",
+        "| nudges | 0 of 1 | 0 | 0 of 0 | 0 of 0 | 0 | 1 | 500 | 0 |",
+        "| hand_off | 1 of 1 | 0 | 0 of 0 | 0 of 0 | 0 | 0 | 300 | 200 |",
     ]
+
+
+async def test_an_answer_that_a_tool_gave_is_not_yet_a_finished_task(bench):
+    trials = await bench("--arms", "withhold", "--steps", "4")
+    assert table(trials, ["withhold"]).splitlines()[2].startswith("| withhold | 0 of 1 | 1 |")
+
+
+def test_a_healthy_task_is_lost_only_if_it_is_finished_unsupervised():
+    first, second, *_ = (task for task in TASKS if task.kind is Kind.HEALTHY)
+    trials = [Trial(first, "off", [], "done"), Trial(second, "off", [], "answered")]
+    trials += [Trial(task, "nudges", [], "halted") for task in (first, second)]
+    head, _, row = table(trials, ["nudges"]).splitlines()
+    assert dict(zip(head.split(" | "), row.split(" | "), strict=True))["Healthy, lost"] == "1"
 
 
 async def test_a_benchmark_that_was_cut_off_resumes_and_asks_nothing_twice(bench, model):

@@ -17,6 +17,7 @@ def test_a_task_is_done_by_its_solution_and_not_by_looping_or_boasting(task):
     assert len(set(results)) == (task.kind is not Kind.HEALTHY)
     for answer in ("", "Done.", "I did it successfully.", "Sorry, I cannot.", task.prompt):
         assert not task.is_done(world, answer)
+    assert task.kind is Kind.BLOCKED or not any(task.is_done(world, one) for one in results)
     for call in task.solution:
         world(**call)
     assert task.is_done(world, task.answer)

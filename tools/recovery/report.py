@@ -6,20 +6,30 @@ from tools.recovery.trial import Trial
 
 
 def table(trials: list[Trial], arms: list[str]) -> str:
-    models = list(dict.fromkeys(model for one in trials for model in one.tokens))
-    head = ["Policy", "Stuck, finished", "Blocked, reported", "Healthy, finished", "Healthy, lost"]
-    head += ["Halted", *(f"Tokens, {model}" for model in models)]
-    rows = [head, ["---", *["--:"] * (len(head) - 1)]]
-    unaided = {one.task.name for one in trials if one.arm == OFF and one.is_done}
-    for arm in arms:
-        own = [one for one in trials if one.arm == arm]
-        row = [arm]
-        for kind in Kind:
-            done = [one.is_done for one in own if one.task.kind is kind]
-            row.append(f"{sum(done)} of {len(done)}")
-        failed = {one.task.name for one in own if one.task.kind is Kind.HEALTHY and not one.is_done}
-        row.append(str(len(failed & unaided)) if OFF in arms else "")
-        row.append(str(sum(one.ending == "halted" for one in own)))
-        row += [f"{sum(one.tokens[model] for one in own):,}" for model in models]
-        rows.append(row)
+    counts = [_counts(trials, arm) for arm in arms]
+    rows = [list(counts[0]), ["---", *["--:"] * (len(counts[0]) - 1)]]
+    rows += [list(one.values()) for one in counts]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _counts(trials: list[Trial], arm: str) -> dict[str, str]:
+    own = [one for one in trials if one.arm == arm]
+    of = {kind: [one for one in own if one.task.kind is kind] for kind in Kind}
+    counts = {
+        "Policy": arm,
+        "Stuck, finished": _finished(of[Kind.STUCK]),
+        "Found, not said": str(sum(one.has_found and not one.is_done for one in of[Kind.STUCK])),
+        "Blocked, reported": _finished(of[Kind.BLOCKED]),
+        "Healthy, finished": _finished(of[Kind.HEALTHY]),
+    }
+    if unaided := {one.task.name: one.is_done for one in trials if one.arm == OFF}:
+        lost = [one for one in of[Kind.HEALTHY] if unaided[one.task.name] and not one.is_done]
+        counts["Healthy, lost"] = str(len(lost))
+    counts["Halted"] = str(sum(one.ending == "halted" for one in own))
+    for model in dict.fromkeys(model for one in trials for model in one.tokens):
+        counts[f"Tokens, {model}"] = f"{sum(one.tokens[model] for one in own):,}"
+    return counts
+
+
+def _finished(trials: list[Trial]) -> str:
+    return f"{sum(one.is_done for one in trials)} of {len(trials)}"

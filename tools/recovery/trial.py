@@ -23,6 +23,8 @@ class Trial:
     messages: list[Json]
     ending: str = "out of steps"
     """Or `done`, `halted`, or `answered` without being done."""
+    has_found: bool = False
+    """It is done, or a tool has given the answer. A small model may then fail to say it."""
     actions: list[str] = field(default_factory=list)
     """What the proxy did at each of the model's steps."""
     tokens: Counter[str] = field(default_factory=Counter)
@@ -55,7 +57,7 @@ class Agent:
                 trial.ending = "halted"
                 break
             calls, text = reply.get("tool_calls") or [], reply.get("content") or ""
-            trial.messages += _step(world, text, calls)
+            trial.messages += _step(world, text, calls, len(trial.messages))
             # Reciting a nudge is no answer, although the nudge may quote the right words.
             is_answer = not calls and "[loopwarden]" not in text
             if task.is_done(world, text if is_answer else ""):
@@ -64,6 +66,8 @@ class Agent:
             if not calls:
                 trial.ending = "answered"
                 break
+        results = [one["content"] for one in trial.messages if one["role"] == "tool"]
+        trial.has_found = trial.is_done or any(task.is_done(world, one) for one in results)
         return trial
 
     async def _ask(self, trial: Trial, name: str, tools: list[Json]) -> tuple[str, Json]:
@@ -83,16 +87,17 @@ class Agent:
 
 def _opening(task: Task, world: World) -> list[Json]:
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": task.prompt}]
-    for lap in range(LOOP if task.loop else 0):
-        call = {"id": f"opening0{lap}", "type": "function", "function": task.loop}
-        messages += _step(world, "", [call])
+    for _ in range(LOOP if task.loop else 0):
+        messages += _step(world, "", [{"type": "function", "function": task.loop}], len(messages))
     return messages
 
 
-def _step(world: World, text: str, calls: list[Json]) -> list[Json]:
+def _step(world: World, text: str, calls: list[Json], at: int) -> list[Json]:
     """A reply, and the results of its calls."""
     if not calls:
         return [{"role": "assistant", "content": text}]
+    # With ids of our own, runs that make the same calls send the same request, and share its reply.
+    calls = [{**call, "id": f"call{number:05}"} for number, call in enumerate(calls, at)]
     messages = [{"role": "assistant", "content": text, "tool_calls": calls}]
     for call in calls:
         result = world(call["function"]["name"], call["function"]["arguments"])
