@@ -41,7 +41,19 @@ def editors_schema() -> Schema:
 
 def settings_tables() -> str:
     schema = Settings.model_json_schema()
-    return "\n".join(_sections("", schema, {}, schema["$defs"]))
+    return "\n".join(_without_repeats(_sections("", schema, {}, schema["$defs"])))
+
+
+def _without_repeats(parts: Iterable[str]) -> Iterator[str]:
+    """Where a section has the same table as an earlier one, it names that section instead."""
+    heading, first_seen = "", dict[str, str]()
+    for part in parts:
+        if part.startswith("### "):
+            heading = part.removeprefix("### ").strip()
+        elif part.startswith("| ") and first_seen.setdefault(part, heading) != heading:
+            yield f"It has the same settings as {first_seen[part]}.\n"
+            continue
+        yield part
 
 
 def _sections(path: str, section: Schema, defaults: Schema, named: Schema) -> Iterator[str]:
@@ -94,7 +106,7 @@ def _kind(field: Schema, named: Schema) -> str:
 
 
 def _value(value: object) -> str:
-    if value is None:
+    if value is None or value == "":
         return ""
     if isinstance(value, list):
         return ", ".join(map(_value, value))

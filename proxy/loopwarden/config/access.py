@@ -70,7 +70,9 @@ class TokenSettings(Section, frozen=True):
     sha256: Annotated[str, AfterValidator(_check_digest)] = Field(
         description="The token's SHA-256 digest in hex."
     )
-    read_only: bool = Field(default=False, description="It may look, and change nothing.")
+    read_only: bool = Field(
+        default=False, description="Whether the token may only look, and change nothing."
+    )
     keys: KeyNames = Field(
         default=(),
         description="It reaches only the runs of the keys with these names. `unknown` stands for "

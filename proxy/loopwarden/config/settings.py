@@ -172,7 +172,7 @@ class TranscriptSettings(Section, frozen=True):
     keep: Literal["none", "excerpts", "all"] = Field(
         default="excerpts", description="How much text is kept for people to read."
     )
-    days: float = Field(default=7, gt=0, description="For how long.")
+    days: float = Field(default=7, gt=0, description="How long transcripts are kept.")
 
     @model_validator(mode="before")
     @classmethod
@@ -187,15 +187,21 @@ class TranscriptSettings(Section, frozen=True):
 
 class PriceSettings(Section, frozen=True):
     input: float = Field(ge=0, description="US dollars for a million input tokens.")
-    output: float = Field(ge=0, description="For a million output tokens.")
+    output: float = Field(ge=0, description="US dollars for a million output tokens.")
     cached_input: float | None = Field(
-        default=None, ge=0, description="For those read from a cache. By default, `input`."
+        default=None,
+        ge=0,
+        description="The price of input that is read from a cache. By default, `input`.",
     )
     cache_write: float | None = Field(
-        default=None, ge=0, description="For those written to a cache. By default, `input`."
+        default=None,
+        ge=0,
+        description="The price of input that is written to a cache. By default, `input`.",
     )
     cache_write_1h: float | None = Field(
-        default=None, ge=0, description="For those cached for an hour. By default, `cache_write`."
+        default=None,
+        ge=0,
+        description="The price of input that is cached for an hour. By default, `cache_write`.",
     )
 
 

@@ -36,8 +36,9 @@ class Mode(StrEnum):
 class HaltSettings(Section, frozen=True):
     form: Literal["auto", "wrap_up", "text", "error"] = Field(
         default="auto",
-        description="`auto` suits the request. `wrap_up` does too, and lets the model sum up where "
-        "the halt would be text. `text` and `error` (status 403) force that form.",
+        description="`auto` chooses the [form](dialects.md#the-form-of-a-halt) that suits the "
+        "request. `wrap_up` does too, and lets the model sum up if that form is text. "
+        "`text` and `error` (status 403) force one form.",
     )
     message: str = Field(
         default="",
@@ -89,7 +90,10 @@ class Policy(Section, frozen=True):
         description="The share of runs on which the stall watchers and the reviewer are in shadow.",
     )
     veto_retries: int = Field(
-        default=3, ge=0, le=10, description="How often a vetoed model is asked again before a halt."
+        default=3,
+        ge=0,
+        le=10,
+        description="How many times a vetoed model is asked again before a halt.",
     )
     wording: Wording = Field(default_factory=Wording)
     tools: ToolSettings = Field(default_factory=ToolSettings)
@@ -101,7 +105,7 @@ class Policy(Section, frozen=True):
     )
     noise: tuple[Regex, ...] = Field(
         default=(),
-        description="Regular expressions for the parts of a result that make it no different.",
+        description="Regular expressions for text that is ignored when results are compared.",
     )
 
     @field_validator("mode", mode="before")

@@ -29,7 +29,10 @@ class RepairSettings(Section, frozen=True):
         "this many tokens. 0 is off.",
     )
     retries: int = Field(
-        default=0, ge=0, le=10, description="How often an upstream's transient error is retried."
+        default=0,
+        ge=0,
+        le=10,
+        description="How many times an upstream's transient error is retried.",
     )
     retry_first_wait_s: float = Field(
         default=0.5, gt=0, le=60, description="The longest first wait. It doubles with each retry."

@@ -23,8 +23,12 @@ _COUNTED = [(scope, unit) for scope in ("turn", "run") for unit in ("rounds", "t
 
 class Limits(Section, frozen=True):
     rounds: int | None = Field(default=None, ge=1, description="Replies from the model.")
-    tool_calls: int | None = Field(default=None, ge=1, description="Calls in those replies.")
-    tokens: int | None = Field(default=None, ge=1, description="Input and output, cached or not.")
+    tool_calls: int | None = Field(
+        default=None, ge=1, description="Tool calls in the model's replies."
+    )
+    tokens: int | None = Field(
+        default=None, ge=1, description="Input and output tokens, cached or not."
+    )
     usd: float | None = Field(default=None, gt=0, description="Money, in US dollars.")
     minutes: float | None = Field(
         default=None,
@@ -49,7 +53,7 @@ class BudgetSettings(WatcherSettings, Limits, frozen=True):
         default=0.8,
         gt=0,
         le=1,
-        description="The share of a limit at which the model is warned, once. 1 is never.",
+        description="The share of a limit at which the model is warned, once. 1 turns that off.",
     )
     unpriced: Literal["notify", "halt"] = Field(
         default="notify",

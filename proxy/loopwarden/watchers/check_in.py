@@ -16,7 +16,9 @@ class CheckInSettings(WatcherSettings, frozen=True):
     action: Literal["notify", "nudge", "ask", "halt"] = Field(
         default="ask", description="What a check-in does. Its nudge does not escalate."
     )
-    after: int = Field(default=50, ge=1, description="Tool calls in one turn before the first.")
+    after: int = Field(
+        default=50, ge=1, description="Tool calls in one turn before the first check-in."
+    )
     every: int = Field(default=50, ge=1, description="Tool calls from one check-in to the next.")
     ignore_tools: tuple[str, ...] = Field(default=(), description="Tools that are not counted.")
     message: str = Field(

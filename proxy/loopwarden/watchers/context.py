@@ -12,7 +12,10 @@ CONTEXT = "context"
 
 class ContextSettings(WatcherSettings, frozen=True):
     window: int | None = Field(
-        default=None, ge=1, description="In tokens. By default, the price list's for the model."
+        default=None,
+        ge=1,
+        description="The context window in tokens. By default, the price list's figure for the "
+        "model.",
     )
     warn_at: float = Field(
         default=0.85, gt=0, lt=1, description="The share of the window that counts as nearly full."

@@ -13,8 +13,8 @@ class DuplicatesSettings(WatcherSettings, frozen=True):
     copies: int = Field(
         default=5,
         ge=2,
-        description="Copies with one result that make a finding. They add up over replies in a "
-        "row that each hold at least three.",
+        description="Copies of a call, all with the same result, that make a finding. They add up "
+        "over consecutive replies that each hold at least three.",
     )
 
 

@@ -17,9 +17,9 @@ class ErrorStreakSettings(WatcherSettings, frozen=True):
     times: int = Field(
         default=4,
         ge=2,
-        description="Rounds with one error, and no progress between, that make a finding. "
-        "With progress between, one more draws a nudge, and further ones the remedies, but "
-        "never a halt.",
+        description="Rounds with the same error, and no progress between, that make a finding. If "
+        "there is progress between, it takes one more, and leads to nudges and "
+        "remedies but never to a halt.",
     )
     plain: bool = Field(
         default=False, description="Count every identical error in the turn, whatever came between."

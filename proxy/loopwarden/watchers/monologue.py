@@ -14,7 +14,8 @@ class MonologueSettings(WatcherSettings, frozen=True):
         default=3,
         ge=1,
         description="Empty or repeated replies, with no progress between, that make a finding. "
-        "One that chants is a finding at once, and reworded ones take twice as many.",
+        "Reworded ones take twice as many. One reply that repeats a phrase over and "
+        "over is enough.",
     )
 
 

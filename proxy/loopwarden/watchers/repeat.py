@@ -25,7 +25,7 @@ class RepeatSettings(WatcherSettings, frozen=True):
         description="Identical calls and results, with no progress between, that make a finding.",
     )
     failures: int = Field(
-        default=3, ge=2, description="Fewer are enough for a failure that waiting cannot cure."
+        default=3, ge=2, description="The same count for a failure that waiting cannot cure."
     )
     plain: bool = Field(
         default=False,

@@ -17,34 +17,52 @@ class ReviewerSettings(WatcherSettings, frozen=True):
     """`action` is what a `problem` does. A `concern` always nudges."""
 
     upstream: str | None = Field(
-        default=None, description="Required. It gets its own key or none, never the client's."
+        default=None,
+        description="The upstream to ask. It must be set, and is never sent the client's key.",
     )
-    model: str | None = Field(default=None, min_length=1, max_length=200, description="Required.")
+    model: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=200,
+        description="The reviewer's model. It must be set.",
+    )
     every: int = Field(default=5, ge=1, description="Steps from one review to the next.")
     instructions: str = Field(
-        default="", description="Your own, added to ours. At most a quarter of the prompt."
+        default="",
+        description="Added to the built-in instructions. They may fill a quarter of the prompt.",
     )
     temperature: float | None = Field(
         default=0, ge=0, le=2, description="`null` sends none, for a model that refuses it."
     )
-    max_tokens: int = Field(default=2000, ge=1, description="For an answer and its reasoning.")
+    max_tokens: int = Field(
+        default=2000, ge=1, description="The most tokens for an answer and its reasoning."
+    )
     structured: bool = Field(
         default=False, description="Send the answer's JSON Schema as `response_format`."
     )
-    timeout_s: float = Field(default=60, gt=0, description="For a whole answer.")
+    timeout_s: float = Field(default=60, gt=0, description="How long a whole answer may take.")
     max_prompt_bytes: int = Field(
         default=32_000, ge=6_000, description="The largest request that the reviewer is sent."
     )
-    steps: int = Field(default=50, ge=1, le=500, description="How many latest steps it is shown.")
-    max_reviews: int = Field(default=40, ge=1, description="For one run, confirmations included.")
+    steps: int = Field(
+        default=50, ge=1, le=500, description="How many of the latest steps it is shown."
+    )
+    max_reviews: int = Field(
+        default=40,
+        ge=1,
+        description="The most reviews of one run, including confirmations of halts.",
+    )
     max_concurrent: int = Field(
-        default=4, ge=1, description="Open calls to its upstream, from one replica."
+        default=4, ge=1, description="The most calls that one replica has open to its upstream."
     )
     confirm_halts: bool = Field(
         default=False, description="Ask it before a stall watcher's halt, which it may overrule."
     )
     confirm_timeout_s: float = Field(
-        default=10, gt=0, le=120, description="How long such a halt waits. Then it stands."
+        default=10,
+        gt=0,
+        le=120,
+        description="How long a halt waits for confirmation before it stands.",
     )
 
 

@@ -16,7 +16,10 @@ class SubAgentSettings(WatcherSettings, frozen=True):
         default="halt", description="What is done with a run that is too deep."
     )
     max_depth: int = Field(
-        default=2, ge=0, description="A run with no parent has depth 0, and its children 1."
+        default=2,
+        ge=0,
+        description="The deepest level allowed. A run with no parent has depth 0, and its "
+        "children 1.",
     )
 
 
