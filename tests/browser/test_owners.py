@@ -42,9 +42,9 @@ async def test_a_run_opens_by_its_name_and_says_whose_it_is(proxy, page):
     await send_runs(proxy)
     await page.goto(f"/#/runs/{C}")
     await expect(fact(page, "Name")).to_have_text(C)
-    await expect(fact(page, "Trace")).to_have_text(TRACE)
+    await expect(page.get_by_role("region", name="First request")).to_contain_text(TRACE)
     await expect(fact(page, "Labels").locator("a")).to_have_text(["repo=web", "job=7", "urgent"])
-    await fact(page, "Model").get_by_role("link", name="small").click()
+    await page.get_by_role("link", name="small").click()
     await expect(tasks(page)).to_have_count(1)
 
 

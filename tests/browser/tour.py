@@ -128,6 +128,26 @@ async def test_the_state_of_things_fits_its_width(proxy, page, upstream, new_age
     await page.screenshot(path=FOLDER / "large-text.png")
 
 
+async def test_owners_fit_their_width(proxy, page, upstream):
+    await proxy.restart(policy(tools={"ask": ["delete_*"]}))
+    upstream.script, sending = script, []
+    for number, task in enumerate(list(RUNS)[:5]):
+        headers = {
+            "x-loopwarden-run": f"nightly-{2031 + number}",
+            "x-loopwarden-labels": "team=billing,repo=api,branch=main,job=77,region=eu,urgent",
+            "traceparent": f"00-{'4bf92f35' * 4}-{'1' * 16}-01",
+        }
+        claims = {"headers": headers, "user": "u-1042", "metadata": {"ticket": "A-7"}}
+        sending.append(proxy.send([chat.user(task)], **(claims if number % 2 == 0 else {})))
+    working = asyncio.gather(*sending)
+    await photograph(page, "owners-home", "/#/", "Needs approval")
+    await photograph(page, "owners-runs", "/#/runs", "Watcher")
+    await photograph(page, "owners-search", "/#/runs?q=docs&label=repo:api&user=u-1042", "×")
+    await photograph(page, "owners-run", "/#/runs/nightly-2031", "Timeline")
+    await proxy.api(f"holds/{(await proxy.next_hold())['id']}", {"decision": "approve"})
+    await working
+
+
 async def test_the_largest_pages_appear(proxy, page):
     messages = [chat.user("Read everything.")]
     for n in range(1000):

@@ -27,7 +27,7 @@ AdminUrl = Annotated[
         help=f"The operators' port, by default {LOCAL}. The token comes from {TOKEN}.",
     ),
 ]
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, or its name.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
 Message = Annotated[str | None, typer.Option("--message", "-m", help="Your own words.")]
 

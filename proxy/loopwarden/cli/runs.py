@@ -16,6 +16,10 @@ runs = typer.Typer(help="List, read and steer the runs of a proxy. By itself, it
 REVIEW_S = 600
 """How long to wait for the reviewer. Its own `timeout_s` normally ends the wait."""
 
+Pairs = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only runs that have it. Repeatable.")
+]
+
 ORDERS = {
     Order.NUDGE: "Give the model a message at the run's next request.",
     Order.PAUSE: "Hold the run at its next request.",
@@ -31,6 +35,16 @@ def list_runs(
     key: Annotated[str | None, typer.Option(help="Only runs of the key with this name.")] = None,
     state: Annotated[State | None, typer.Option(help="Only runs in this state.")] = None,
     watcher: Annotated[str | None, typer.Option(help="Only runs that it has flagged.")] = None,
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="WORDS", help="Only runs with these in their task or facts."),
+    ] = None,
+    label: Pairs = None,
+    metadata: Pairs = None,
+    user: Annotated[str | None, typer.Option(help="Only runs of this user.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only runs that began with this model.")] = None,
+    client: Annotated[str | None, typer.Option(help="Only runs with this User-Agent.")] = None,
+    trace: Annotated[str | None, typer.Option(help="Only runs with this trace id.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many.")] = 50,
     cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
     admin_url: AdminUrl = None,
@@ -39,7 +53,9 @@ def list_runs(
     """List runs, the latest first."""
     if has_no_subcommand(context):
         query = {"key": key, "state": state, "watcher": watcher, "limit": limit, "cursor": cursor}
-        answer = call_api(admin_url, "runs", query=query)
+        facts = {"user": user, "model": model, "client": client, "trace": trace}
+        claims = {"q": search, "label": label, "metadata": metadata, **facts}
+        answer = call_api(admin_url, "runs", query=query | claims)
         output.show(answer, as_json, output.run_table(answer))
 
 

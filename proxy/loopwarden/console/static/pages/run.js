@@ -5,7 +5,7 @@ import { Cards } from "../parts/card.js";
 import { Commands } from "../parts/controls.js";
 import { limitsInWords } from "../parts/limits.js";
 import { Review } from "../parts/opinions.js";
-import { OwnerFacts } from "../parts/owner.js";
+import { FirstRequest, OwnerFacts } from "../parts/owner.js";
 import { Settings } from "../parts/settings.js";
 import { cost, reviewerCost, SubAgents } from "../parts/spend.js";
 import { Timeline } from "../parts/timeline.js";
@@ -58,6 +58,7 @@ export function Page({ data: [run, tree], id }) {
         <${SubAgents} tree=${tree} />
         <section class="panel"><h2>Timeline</h2><${Timeline} run=${run} /></section>
         <${Review} run=${run} />
+        <${FirstRequest} facts=${run.facts} />
       </div>
       ${canAct && html`<aside class="page"><${Commands} run=${run} /><${Settings} run=${run} /></aside>`}
     </div>`;

@@ -3,7 +3,7 @@
 import { Fact, visible } from "../format.js";
 import { html } from "../ui.js";
 
-const MOST_LABELS_IN_A_LINE = 4;
+const MOST_LABELS_IN_A_LINE = 3;
 
 /** @param {string} filter @param {string} value */
 const link = (filter, value) =>
@@ -28,20 +28,35 @@ export function Owner({ name, facts: { user, labels } }) {
     </div>`;
 }
 
-/** Everything that is known, for a run's own page. @param {{name: string, facts: Api.Facts}} props */
-export function OwnerFacts({ name, facts }) {
-  /** @param {"user" | "model" | "client" | "trace"} filter */
-  const one = (filter) => (facts[filter] ? [link(filter, facts[filter])] : []);
-  const claims = Object.entries({
-    Name: name ? [visible(name)] : [],
-    User: one("user"),
-    Labels: links("label", facts.labels),
-    Model: one("model"),
-    Client: one("client"),
-    Trace: one("trace"),
-    Metadata: links("metadata", facts.metadata),
-  });
-  return claims
+/** @param {Api.Facts} facts @param {"user" | "model" | "client" | "trace"} filter */
+const linkIfKnown = (facts, filter) => (facts[filter] ? [link(filter, facts[filter])] : []);
+
+/** @param {Record<string, unknown[]>} claims */
+const known = (claims) =>
+  Object.entries(claims)
     .filter(([, values]) => values.length)
     .map(([label, values]) => html`<${Fact} key=${label} label=${label}>${values}<//>`);
+
+/** For the top of a run's page. @param {{name: string, facts: Api.Facts}} props */
+export const OwnerFacts = ({ name, facts }) =>
+  known({
+    Name: name ? [visible(name)] : [],
+    User: linkIfKnown(facts, "user"),
+    Labels: links("label", facts.labels),
+  });
+
+/** The rest, which on a phone would push a card out of sight. @param {{facts: Api.Facts}} props */
+export function FirstRequest({ facts }) {
+  const claims = known({
+    Model: linkIfKnown(facts, "model"),
+    Client: linkIfKnown(facts, "client"),
+    Trace: linkIfKnown(facts, "trace"),
+    Metadata: links("metadata", facts.metadata),
+  });
+  if (!claims.length) return null;
+  return html`
+    <section class="panel" aria-label="First request">
+      <h2>First request</h2>
+      <dl class="facts">${claims}</dl>
+    </section>`;
 }
