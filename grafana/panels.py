@@ -16,6 +16,8 @@ COLOURS = {
     "forward": "green",
     "notify": "light-blue",
     "nudge": "yellow",
+    "withhold": "dark-yellow",
+    "hand_off": "blue",
     "veto": "purple",
     "ask": "orange",
     "halt": "red",

@@ -183,3 +183,18 @@ async def test_a_card_says_that_its_client_has_left(proxy, page, upstream, new_a
     await expect(card).to_contain_text("so nothing has run")
     assert await operator.start(agent) == "Done."
     await expect(card).not_to_contain_text("has left")
+
+
+async def test_a_card_offers_the_remedies_that_its_run_could_have(
+    proxy, page, upstream, new_agent, operator
+):
+    await proxy.restart(policy(watchers={"repeat": {"action": "ask"}}))
+    upstream.script = lambda seen: stuck(seen) if "deploy" in seen.tools else Move("Blocked.")
+    agent = new_agent()
+    agent.offer(deploy={}, read={})
+    running, card = operator.start(agent), page.get_by_role("article")
+    await expect(button(card, "Withhold the call")).to_be_visible()
+    await expect(button(card, "Hand off")).to_have_count(0)
+    await button(card, "Withhold the call").click()
+    await expect(card).to_contain_text("Call withheld by admin.")
+    assert await running == "Blocked."

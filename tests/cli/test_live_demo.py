@@ -32,6 +32,7 @@ async def test_the_samples_show_every_kind_of_supervision_on_a_proxy_started_els
     assert sorted(kinds) == ["check_in", "tool"]
     assert await proxy.metric("recoveries_total", key="coding") == 1
     assert await proxy.metric("interventions_total", key="coding", action="veto") == 1
+    assert await proxy.metric("interventions_total", key="support", action="withhold") == 1
     assert await proxy.metric("interventions_total", action="halt", mode="enforce") == 1
     assert await proxy.metric("interventions_total", action="halt", mode="shadow") == 1
     assert await proxy.metric("tokens_total", key="research") > 0

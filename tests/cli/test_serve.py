@@ -9,13 +9,14 @@ from loopwarden.demo.agent import client_for, work
 from loopwarden.demo.model import scripted_model
 from loopwarden.demo.scripts import SCRIPTS
 from tests.cli.commands import PATIENCE_S, run, serving
+from tests.support.scripts import LADDER
 
 pytestmark = pytest.mark.commands
 
 
 @pytest.fixture
 async def upstream():
-    async with scripted_model(lambda nudge: None) as url:
+    async with scripted_model() as url:
         yield url
 
 
@@ -36,7 +37,7 @@ async def test_the_printed_url_supervises_and_sigterm_ends_cleanly(tmp_path, ups
     assert server.process.returncode == 0
     log = (tmp_path / "log").read_text()
     actions = [json.loads(line).get("action") for line in log.splitlines()]
-    assert list(filter(None, actions)) == ["nudge", "nudge", "halt"]
+    assert list(filter(None, actions)) == LADDER
     (ledger,) = tmp_path.rglob("ledger.db")
     assert ledger.stat().st_mode & 0o777 == 0o600
     assert b"sk-planted" not in ledger.read_bytes() + log.encode()

@@ -8,7 +8,7 @@ from tests.clients import tasks
 from tests.clients.clients import CLIENTS, python
 from tests.clients.tasks import NOTES, TASK
 from tests.support.replaying import ESCALATION, actions, from_store, replay, replayed
-from tests.support.scripts import call
+from tests.support.scripts import LADDER, call
 
 STUCK_STEPS = 12
 
@@ -62,8 +62,8 @@ async def test_a_stuck_log_has_the_findings_that_shadow_mode_recorded(
     await proxy.stop()
     (live,) = await from_store(proxy.store)
     recorded = actions(live, "recorded")
-    assert [action for _, action in recorded] == ["nudge", "nudge", "halt"]
-    assert actions(run)[:3] == recorded
+    assert [action for _, action in recorded] == LADDER
+    assert actions(run)[:5] == recorded
     assert run["saved"]["requests"] == STUCK_STEPS + 1 - recorded[-1][0]
 
 
@@ -86,8 +86,8 @@ async def test_a_log_that_ends_in_a_real_halt_is_halted_at_that_step(
 
     run = await run_in_log(client, sandbox, log)
 
-    assert actions(run)[:3] == ESCALATION
-    assert (run["spent"]["requests"], run["saved"]["requests"]) == (len(upstream.received), 0)
+    assert actions(run)[:5] == ESCALATION
+    assert (run["spent"]["requests"], run["saved"]["requests"]) == (ESCALATION[-1][0], 0)
 
 
 async def test_a_sub_agent_of_claude_code_is_a_run_of_its_own(sandbox, upstream, proxy):
@@ -107,5 +107,5 @@ async def test_a_sub_agent_of_claude_code_is_a_run_of_its_own(sandbox, upstream,
     await client.converse(sandbox, TASK)
 
     main, child = await asyncio.to_thread(replayed, sandbox.work.parent / log)
-    assert (main["interventions"], actions(child)[:3]) == ([], ESCALATION)
+    assert (main["interventions"], actions(child)[:5]) == ([], ESCALATION)
     assert main["spent"]["requests"] + child["spent"]["requests"] == len(upstream.received)

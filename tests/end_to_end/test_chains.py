@@ -8,7 +8,7 @@ from tests.support import responses
 from tests.support.agent import API_ERRORS, Agent
 from tests.support.operator import policy
 from tests.support.proxy import listed
-from tests.support.scripts import PREFIX, healthy, stuck
+from tests.support.scripts import LADDER, PREFIX, healthy, stuck
 from tests.support.speakers import CHAINS
 
 OTHER_KEY = "dummy-key-of-a-stranger"
@@ -73,7 +73,7 @@ async def test_a_resent_link_of_a_chain_changes_nothing(proxy, upstream, new_age
         answer = await agent.run(1)
         again = await proxy.request("POST", upstream.last.target, data=agent.sent[-1])
         assert (again.status, again.action) == (200, agent.actions[-1])
-    assert await proxy.metric("interventions_total") == 3
+    assert await proxy.metric("interventions_total") == len(LADDER)
 
 
 @pytest.mark.parametrize("form", ["text", "wrap_up"])

@@ -9,6 +9,8 @@ from loopwarden.replay.judging import Replayer
 from tests.support import chat
 from tests.support.scripts import (
     ERROR,
+    LADDER,
+    LADDER_NOTES,
     PREFIX,
     Call,
     Move,
@@ -44,13 +46,13 @@ async def test_a_stall_gets_the_same_verdicts_and_a_person_can_resume(proxy, ups
     halt = await agent.run()
     assert agent.actions == expected
     assert halt.startswith(PREFIX) and "permission denied" in halt
-    assert upstream.seen[-1].nudges == 2
+    assert upstream.seen[-1].nudges == LADDER_NOTES
 
     agent.say("I have fixed the permissions. Read the handbook first.")
     upstream.script = thoughtful(healthy(len(expected) + 2))
     assert await agent.run() == "Done."
     assert agent.actions[len(expected) :] == ["forward"] * 3
-    assert upstream.seen[-1].nudges == 2
+    assert upstream.seen[-1].nudges == LADDER_NOTES
     assert upstream.seen[-1].texts.count("Ship it.") == 1
     assert not upstream.saw_an_id_of_ours
     assert len(set(agent.runs)) == 1
@@ -62,12 +64,12 @@ async def test_a_run_is_supervised_across_restarts(proxy, upstream, new_agent, s
     agent = new_agent(style=style)
     while await agent.run(1) is None:
         await proxy.restart()
-    assert [action for action in agent.actions if action != "forward"] == ["nudge", "nudge", "halt"]
+    assert [action for action in agent.actions if action != "forward"] == LADDER
     await proxy.restart()
     agent.say("I have fixed the permissions. Read the handbook first.")
     upstream.script = healthy(len(agent.sent) + 1)
     assert await agent.run() == "Done."
-    assert upstream.seen[-1].nudges == 2
+    assert upstream.seen[-1].nudges == LADDER_NOTES
     assert len(set(agent.runs)) == 1
 
 
@@ -123,8 +125,8 @@ async def test_counting_and_compaction_see_the_nudges_and_are_never_halted(
     agent = new_agent(style=style)
     await agent.run()
     reply = await proxy.request("POST", target, json=json.loads(agent.sent[-1]) | extra)
-    assert (reply.status, upstream.last.target, upstream.last.nudges) == (200, target, 2)
-    assert await proxy.metric("interventions_total") == 3
+    assert (reply.status, upstream.last.target, upstream.last.nudges) == (200, target, LADDER_NOTES)
+    assert await proxy.metric("interventions_total") == len(LADDER)
 
 
 async def test_counting_ahead_sees_the_nudge_that_the_model_will_see(proxy, upstream, new_agent):
@@ -132,10 +134,10 @@ async def test_counting_ahead_sees_the_nudge_that_the_model_will_see(proxy, upst
     agent = new_agent(style="messages")
     for _ in range(8):
         await agent.client.messages.count_tokens(model="scripted", messages=agent.messages)
-        counted = upstream.last.messages
+        counted, asked = upstream.last.messages, len(upstream.received)
         await agent.run(1)
-        assert upstream.last.messages == counted
-    assert upstream.last.nudges == 2
+        assert upstream.received[asked].messages == counted
+    assert upstream.last.nudges == LADDER_NOTES
     assert len(set(agent.runs[1::2])) == 1
 
 
@@ -147,7 +149,7 @@ async def test_replay_gives_the_proxys_verdicts(upstream, new_agent, style):
     report = Replayer(policy(), None).judge(json.loads(agent.sent[-1]))
     live = {step: action for step, action in enumerate(agent.actions) if action != "forward"}
     assert {one.step: one.finding.action for one in report.verdicts} == live
-    assert len(live) == 3
+    assert list(live.values()) == LADDER
 
 
 @pytest.mark.parametrize("style", DIALECTS)

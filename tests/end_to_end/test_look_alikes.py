@@ -200,5 +200,5 @@ async def test_a_client_that_changes_its_history_keeps_its_run_and_its_nudges(
         assert len(replies) < 12
         if restart:
             await proxy.restart()
-    assert nudges == [0, 0, 0, 1, 1, 2, 2, 2]
+    assert nudges == [0, 0, 0, 1, 1, 2, 5, 8]
     assert {one.run for one in replies} == {reply.run}

@@ -172,5 +172,5 @@ async def test_a_changed_history_keeps_its_run_and_nudges_in_each_dialect(
         assert await agent.run(1) is None
         kept += agent.messages[sent:]
         nudges.append(upstream.last.nudges)
-    assert nudges == [0, 0, 0, 1, 1, 2, 2, 2]
+    assert nudges == [0, 0, 0, 1, 1, 2, 5, 8]
     assert len(set(agent.runs)) == 1

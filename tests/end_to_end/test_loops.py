@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import chat
 from tests.support.agent import FORBIDDEN
-from tests.support.scripts import PREFIX, call, healthy, heeds_a_nudge, stuck
+from tests.support.scripts import LADDER, LADDER_NOTES, PREFIX, call, healthy, heeds_a_nudge, stuck
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -17,16 +17,18 @@ def assert_each_extends_the_last(received):
 
 
 @both_ways
-async def test_a_stuck_model_is_nudged_twice_and_then_halted(proxy, upstream, new_agent, stream):
+async def test_a_stuck_model_is_nudged_twice_and_halted_in_the_end(
+    proxy, upstream, new_agent, stream
+):
     upstream.script = stuck
     agent = new_agent(stream=stream)
     answer = await agent.run()
-    assert [action for action in agent.actions if action != "forward"] == ["nudge", "nudge", "halt"]
+    assert [action for action in agent.actions if action != "forward"] == LADDER
     assert agent.actions.index("nudge") <= 5
     assert agent.actions.index("halt") <= 12
     assert answer.startswith(PREFIX)
     assert "deploy" in answer and "permission denied" in answer
-    assert len(upstream.received) == len(agent.sent) - 1
+    assert len(upstream.received) == 12
     assert len(set(agent.runs)) == 1
     assert await proxy.metric("interventions_total", action="nudge", mode="enforce") == 2
     assert await proxy.metric("requests_total", key="unknown", dialect="chat", action="halt") == 1
@@ -80,7 +82,7 @@ async def test_each_request_extends_the_last_across_restarts(proxy, upstream, ne
     while await agent.run(1) is None:
         await proxy.restart()
     assert_each_extends_the_last(upstream.received)
-    assert upstream.last.nudges == 2
+    assert upstream.last.nudges == LADDER_NOTES
     assert len(set(agent.runs)) == 1
 
 
@@ -91,7 +93,7 @@ async def test_a_resent_request_changes_nothing(proxy, upstream):
         replies = [await proxy.send(chat.loop(steps)) for _ in range(3 if steps else 1)]
         assert {(one.action, one.run) for one in replies} == {(expected.action, replies[0].run)}
     assert len({one.raw for one in upstream.received}) == len(once) - 1
-    assert await proxy.metric("interventions_total") == 2 * 3
+    assert await proxy.metric("interventions_total") == 2 * len(LADDER)
 
 
 async def test_halting_one_run_leaves_its_twin_alone(proxy, upstream, new_agent):

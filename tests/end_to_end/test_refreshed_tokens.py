@@ -28,12 +28,13 @@ async def test_a_run_goes_on_with_its_nudges_to_its_halt_and_beyond(proxy, upstr
     await proxy.restart()
     refresh(agent)
     assert (await agent.run()).startswith(scripts.PREFIX)
-    assert (agent.actions.index("halt"), upstream.seen[-1].nudges) == (8, 2)
+    assert (agent.actions.index("halt"), upstream.seen[-1].nudges) == (8, scripts.LADDER_NOTES)
     refresh(agent, FRESHER)
     upstream.script = scripts.answers
     agent.say("Leave it, and report.")
     assert await agent.run() == "Done."
-    assert (len(set(agent.runs)), upstream.seen[-1].nudges, upstream.refusals) == (1, 2, [])
+    assert (len(set(agent.runs)), upstream.refusals) == (1, [])
+    assert upstream.seen[-1].nudges == scripts.LADDER_NOTES
     assert not upstream.saw_an_id_of_ours
 
 

@@ -11,7 +11,7 @@ from loopwarden.dialects.mending import LEFT_OUT, NO_RESULT
 from loopwarden.supervision.repairs import RepairSettings, asked_wait
 from tests.support import chat, messages, responses
 from tests.support.agent import API_ERRORS
-from tests.support.scripts import Call, Move, call, healthy, thoughtful
+from tests.support.scripts import LADDER_NOTES, Call, Move, call, healthy, thoughtful
 from tests.support.speakers import DIALECTS, SPEAKERS
 from tests.support.upstream import begin_stream
 
@@ -93,7 +93,7 @@ async def test_nudges_keep_their_places_after_a_mend(upstream, new_agent, style)
     agent.say("Deploy instead.")
     upstream.script = thoughtful(lambda seen: call("deploy"))
     assert "stopped" in await agent.run()
-    assert upstream.seen[-1].nudges == 2 + 2 and upstream.refusals == []
+    assert upstream.seen[-1].nudges == 2 + LADDER_NOTES and upstream.refusals == []
 
 
 async def test_a_result_that_comes_after_all_is_not_doubled(proxy, upstream):

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+from itertools import pairwise
 
 import aiohttp
 import openai
@@ -79,17 +80,18 @@ async def test_the_sdks_own_retries_do_not_hasten_a_halt(proxy, upstream, new_ag
     await undisturbed.run()
     upstream.received.clear()
 
-    async def fail_every_other(request):
-        if len(upstream.received) % 2:
+    async def fail_each_first_try(request):
+        if request.headers["x-stainless-retry-count"] == "0":
             return web.Response(status=500, headers={"retry-after-ms": "1"})
         return await upstream.play(request)
 
-    upstream.handler = fail_every_other
+    upstream.handler = fail_each_first_try
     agent = new_agent()
     await agent.run()
     assert agent.actions[::2] == undisturbed.actions
-    bodies = [one.raw for one in upstream.received]
-    assert bodies[::2] == bodies[1::2]
+    for failed, retried in pairwise(upstream.received):
+        if failed.headers["x-stainless-retry-count"] == "0":
+            assert retried.raw == failed.raw
 
 
 async def test_a_redirect_is_not_followed(proxy, upstream):

@@ -9,6 +9,7 @@ from loopwarden.telemetry import logs
 from loopwarden.watchers.table import WATCHERS
 from tests.support import chat
 from tests.support.proxy import KEY, listed
+from tests.support.scripts import LADDER
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ async def test_each_intervention_is_one_readable_line(proxy, log_as):
     lines = log_as("text")
     replies = await proxy.send_each(failing_with("Error: denied\nforged line \x1b[31m"))
     written = lines()
-    assert [line.split()[2] for line in written] == ["nudge", "nudge", "halt"]
+    assert [line.split()[2] for line in written] == LADDER
     assert all(f"key=ci run={replies[0].run}" in line and "deploy" in line for line in written)
     assert all(line.isprintable() for line in written)
 
@@ -61,7 +62,7 @@ async def test_the_log_can_be_json(proxy, log_as):
     lines = log_as("json")
     await proxy.send_each(chat.loop(12))
     events = [(one["event"], one["action"], one["mode"]) for one in map(json.loads, lines())]
-    assert events == [("intervention", action, "shadow") for action in ("nudge", "nudge", "halt")]
+    assert events == [("intervention", action, "shadow") for action in LADDER]
 
 
 async def test_no_key_reaches_the_log_the_metrics_or_the_store(proxy, log_as):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from copy import deepcopy
 
 import pytest
 import pytest_asyncio
@@ -13,13 +14,21 @@ from tests.support.proxy import ADMIN_TOKEN
 from tests.support.upstream import serving
 
 
+def without_remedies(config):
+    """The release's ladder, so that the same step is compared with the same action."""
+    config = deepcopy(config)
+    for policy in config["policies"].values():
+        policy.setdefault("escalation", {})["remedies"] = []
+    return config
+
+
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def tours(release, tmp_path_factory):
     """The release's, and today's."""
     tours = []
-    for version in (release, TODAY):
+    for version, config in ((release, CONFIG), (TODAY, without_remedies(CONFIG))):
         home = tmp_path_factory.mktemp("tour")
-        (home / "loopwarden.yaml").write_text(json.dumps(CONFIG))
+        (home / "loopwarden.yaml").write_text(json.dumps(config))
         where = {"home": home, "LOOPWARDEN_CONFIG": "loopwarden.yaml"}
         async with serving() as upstream, version.serving(upstream=upstream.url, **where) as proxy:
             tours.append(await Tour(proxy, upstream).take())

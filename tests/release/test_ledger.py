@@ -127,7 +127,9 @@ async def carry_on(upgrade, name, requests=20):
     if worker.plan.style not in CHAINS:  # There the upstream checks its own signatures.
         histories = [history(one) for one in worker.forwarded[known - 1 :]]
         for earlier, later in pairwise(histories):
-            kept = earlier[:1] + earlier[3:] if worker.plan.after_step is trim else earlier
+            is_asked_again = later[: len(earlier)] == earlier  # After a withheld call.
+            is_trimmed = worker.plan.after_step is trim and not is_asked_again
+            kept = earlier[:1] + earlier[3:] if is_trimmed else earlier
             assert later[: len(kept)] == kept
     return ending
 
@@ -164,7 +166,8 @@ async def test_a_loop_is_halted_on_time(upgrade, name):
     worker = upgrade.workers[name]
     assert (await carry_on(upgrade, name)).startswith(PREFIX)
     actions = enumerate(worker.agent.actions)
-    expected = [(3, "nudge"), (5, "nudge"), (8, "halt")]
+    withheld = [(step, "withhold") for step in (6, 7) if step >= worker.plan.requests]
+    expected = [(3, "nudge"), (5, "nudge"), *withheld, (8, "halt")]
     assert [(step, action) for step, action in actions if action != "forward"] == expected
     run = await upgrade.proxy.api(f"runs/{worker.run}")
     assert (run["state"], run["steps"]) == ("halted", 8)

@@ -21,7 +21,7 @@ def runs(tmp_path):
 @every_format
 def test_a_loop_is_found_with_what_it_cost(runs, write):
     (run,) = runs(write(LOOP))
-    assert (run["steps"], actions(run)[:3]) == (12, ESCALATION)
+    assert (run["steps"], actions(run)[:5]) == (12, ESCALATION)
     for part, requests in (("spent", 12), ("stalled", 9), ("saved", 4)):
         assert (run[part]["requests"], run[part]["tokens"]) == (requests, requests * 1_050)
         assert run[part]["usd"] == pytest.approx(requests * USD)
@@ -42,7 +42,7 @@ def test_times_run_from_the_task_to_the_last_thing_logged(runs, write):
 @every_format
 def test_a_log_may_be_an_indented_list(tmp_path, write):
     (tmp_path / "log.json").write_text(json.dumps(write(LOOP), indent=1))
-    assert actions(replayed(tmp_path / "log.json")[0])[:3] == ESCALATION
+    assert actions(replayed(tmp_path / "log.json")[0])[:5] == ESCALATION
 
 
 @pytest.mark.parametrize("spelling", [str, float])
@@ -72,7 +72,7 @@ def test_spans_that_python_prints_are_read(runs):
         return {"context": {"trace_id": "0x1"}, "start_time": writers.iso(at), "attributes": fields}
 
     (run,) = runs([printed(*request) for request in writers.requests(LOOP)])
-    assert actions(run)[:3] == ESCALATION
+    assert actions(run)[:5] == ESCALATION
 
 
 def test_budgets_are_tried_on_the_logs_usage_and_times(runs, tmp_path):
@@ -112,7 +112,7 @@ def test_claude_code_results_may_come_before_their_calls(runs):
     lines = writers.claude_code(LOOP)
     for call in range(3, len(lines) - 3, 3):
         lines[call], lines[call + 1] = lines[call + 1], lines[call]
-    assert actions(runs(lines)[0])[:3] == ESCALATION
+    assert actions(runs(lines)[0])[:5] == ESCALATION
 
 
 def test_claude_code_leaves_out_a_rewound_branch(runs):
@@ -145,11 +145,11 @@ def test_claude_code_has_a_run_for_each_context_and_sub_agent(runs):
 
 @pytest.mark.parametrize("names", ["ab", "ba"])
 def test_history_that_a_resumed_session_has_copied_counts_once(tmp_path, names):
-    save(tmp_path / f"{names[0]}.jsonl", writers.claude_code(LOOP[:6]))
+    save(tmp_path / f"{names[0]}.jsonl", writers.claude_code(LOOP[:4]))
     save(tmp_path / f"{names[1]}.jsonl", writers.claude_code(LOOP))
     found = replayed(tmp_path)
     assert sum(run["spent"]["requests"] for run in found) == 12
-    assert [one for run in found for one in actions(run)][:3] == ESCALATION
+    assert [one for run in found for one in actions(run)][:5] == ESCALATION
 
 
 def test_codex_forks_do_not_answer_for_their_parents_history(runs):
@@ -170,7 +170,7 @@ def test_codex_starts_a_run_at_a_compaction_and_undoes_a_rollback(runs):
 
 def test_codex_files_with_bare_items_are_read(runs):
     items = [one["payload"] for one in writers.codex(LOOP) if one["type"] == "response_item"]
-    assert actions(runs([{"id": "s"}, {"record_type": "state"}, *items])[0])[:3] == ESCALATION
+    assert actions(runs([{"id": "s"}, {"record_type": "state"}, *items])[0])[:5] == ESCALATION
 
 
 def test_gemini_cli_rewinds(runs):
@@ -210,7 +210,7 @@ def test_spans_of_older_libraries_are_read(runs):
         writers.span(at, dict([*numbered("prompt", messages), *numbered("completion", [reply])]))
         for messages, reply, at in writers.requests(LOOP)
     ]
-    assert [actions(run)[:3] for run in runs(spans)] == [ESCALATION]
+    assert [actions(run)[:5] for run in runs(spans)] == [ESCALATION]
 
 
 ERROR, GO = "Error: permission denied", {"command": "go"}
@@ -250,4 +250,4 @@ def test_a_frameworks_own_messages_are_read(runs, step):
     ]
     row = {"type": "GENERATION", "input": json.dumps(json.dumps({"messages": messages}))}
     for record in ({"messages": messages}, row):
-        assert actions(runs([record])[0])[:3] == ESCALATION
+        assert actions(runs([record])[0])[:5] == ESCALATION

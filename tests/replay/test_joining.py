@@ -12,7 +12,7 @@ from tests.support.replaying import ESCALATION, actions, replayed
 def runs(tmp_path):
     def runs(rows):
         found = replayed(save(tmp_path / "log.jsonl", rows))
-        return sorted((one["steps"], one["spent"]["tokens"], actions(one)[:3]) for one in found)
+        return sorted((one["steps"], one["spent"]["tokens"], actions(one)[:5]) for one in found)
 
     return runs
 
@@ -35,7 +35,7 @@ def test_agents_that_are_wholly_identical_are_two_runs(runs):
 def test_a_file_for_each_request_makes_one_run(tmp_path):
     for row in litellm(LOOP):
         save(tmp_path / f"{row['id']}.json", [row])
-    assert [actions(run)[:3] for run in replayed(tmp_path)] == [ESCALATION]
+    assert [actions(run)[:5] for run in replayed(tmp_path)] == [ESCALATION]
 
 
 def test_a_request_that_failed_and_was_sent_again_counts_once(runs):

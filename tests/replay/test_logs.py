@@ -24,7 +24,7 @@ def test_a_folder_is_read_whole_and_other_files_are_counted(tmp_path):
     assert (done.exit_code, done.stderr) == (0, "")
     lines = [" ".join(line.replace(f"{tmp_path}/", "").split()) for line in done.stdout.split("\n")]
     assert lines[:2] == ["app/one.jsonl (12 steps)", "Task: Ship it."]
-    assert lines[5:] == [
+    assert lines[7:] == [
         "Stalled for 9 requests, 9,450 tokens, $0.0162, 90s.",
         "",
         "Read 2 files of Claude Code.",

@@ -55,7 +55,7 @@ async def test_only_another_policy_changes_anything(ledger, tmp_path, shadow, mo
     changed = await from_store(proxy.store, *options)
     assert [actions(run, "removed") for run in changed] == [[], [], ESCALATION]
     printed = (await asyncio.to_thread(replay, "--store", proxy.store, *options)).stdout
-    assert "\n- step 8    halt   repeat: " in printed
+    assert "\n- step 8    halt     repeat: " in printed
     assert "1 of 3 runs would change.\n  no longer halted: 1 run\n" in printed
     assert contents() == before
 
@@ -70,7 +70,7 @@ async def test_remedies_are_found_again_and_missed(proxy, upstream, agent, shado
     assert {"withhold", "hand_off"} < {action for _, action in actions(same, "recorded")}
     assert same["added"] + same["removed"] == []
     (plain,) = await from_store(proxy.store)
-    assert (6, "withhold") in actions(plain, "removed")
+    assert (8, "hand_off") in actions(plain, "removed")
     assert actions(plain, "added") == [(8, "halt")]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.operator import policy
 from tests.support.proxy import eventually
-from tests.support.scripts import PREFIX, answers, healthy, stuck, thoughtful
+from tests.support.scripts import LADDER, LADDER_NOTES, PREFIX, answers, healthy, stuck, thoughtful
 
 CHECK_IN = policy(watchers={"check_in": {"after": 3, "every": 50, "action": "ask"}})
 histories = pytest.mark.parametrize("style", ["chat", "chained"])
@@ -27,8 +27,8 @@ async def test_a_stuck_run_is_nudged_and_halted_as_on_one(fleet, upstream, style
     alone = fleet.agent(await fleet.proxy("alone"), style=style, stream=stream)
     agent = fleet.agent(style=style, stream=stream)
     assert await story(upstream, agent) == await story(upstream, alone)
-    assert (agent.actions[-1], upstream.seen[-1].nudges) == ("halt", 2)
-    assert await fleet.metric("interventions_total") == 3
+    assert (agent.actions[-1], upstream.seen[-1].nudges) == ("halt", LADDER_NOTES)
+    assert await fleet.metric("interventions_total") == len(LADDER)
     assert await fleet.metric("stuck_runs") == 1
     assert await fleet.metric("failed_open_total") == 0
     upstream.script = answers

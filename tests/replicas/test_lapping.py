@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.compacting import TASK, Model, go_round
+from tests.support.scripts import LADDER
 from tests.support.speakers import DIALECTS
 
 
@@ -15,5 +16,5 @@ async def test_laps_are_one_run_across_replicas(fleet, upstream, style, stream, 
     model = upstream.script = Model(progress=progress)
     agent = fleet.agent(task=TASK, style=style, stream=stream)
     await go_round(agent, model, 8)
-    assert set(agent.actions) == ({"forward"} if progress else {"forward", "nudge", "halt"})
+    assert set(agent.actions) == ({"forward"} if progress else {"forward", *LADDER})
     assert len(set(agent.runs)) == 1

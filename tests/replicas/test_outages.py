@@ -9,10 +9,10 @@ from loopwarden.ledger.redis import store as redis
 from tests.support.operator import policy
 from tests.support.proxy import eventually
 from tests.support.redis import PASSWORD
-from tests.support.scripts import PREFIX, answers, healthy, stuck, thoughtful
+from tests.support.scripts import LADDER_NOTES, PREFIX, answers, healthy, stuck, thoughtful
 from tests.support.speakers import CHAINS
 
-STUCK = [*["forward"] * 3, "nudge", "forward", "nudge", "forward", "forward", "halt"]
+STUCK = [*["forward"] * 3, "nudge", "forward", "nudge", "withhold", "withhold", "halt"]
 
 
 @pytest.fixture
@@ -48,7 +48,8 @@ async def test_traffic_goes_on_and_full_service_returns(fleet, upstream, outage,
     await fleet.store_is(up=True)
     agent = fleet.agent(task="Deploy once more.", style="chained")
     await agent.run()
-    assert (agent.actions, len(set(agent.runs)), upstream.seen[-1].nudges) == (STUCK, 1, 2)
+    assert (agent.actions, len(set(agent.runs))) == (STUCK, 1)
+    assert upstream.seen[-1].nudges == LADDER_NOTES
     assert caplog.text.count("store is back") == 2
     assert PASSWORD not in caplog.text
 
@@ -78,7 +79,7 @@ async def test_the_other_replica_takes_over_what_was_done_in_an_outage(
     fleet.balancer.targets = [b.url]
     await agent.run()
     assert (agent.actions, len(set(agent.runs))) == (STUCK, 1)
-    assert [seen.nudges for seen in upstream.seen] == [0, 0, 0, 1, 1, 2, 2, 2]
+    assert [seen.nudges for seen in upstream.seen] == [0, 0, 0, 1, 1, *range(2, LADDER_NOTES + 1)]
 
 
 @pytest.mark.parametrize("style", ["chat", *CHAINS])

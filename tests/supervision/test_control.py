@@ -13,6 +13,8 @@ def test_patient_acts_later_and_still_halts():
     assert actions(transcript(*[FAIL] * 20), extends="patient") == {
         6: "nudge",
         11: "nudge",
+        12: "withhold",
+        13: "withhold",
         18: "halt",
     }
 

@@ -4,11 +4,13 @@ from tests.support.transcripts import actions, did, said, transcript, verdicts
 FAIL = did("moor", "Error: the line has parted")
 
 
-def test_a_nudge_then_a_firmer_one_then_a_halt_that_holds():
+def test_a_nudge_then_a_firmer_one_then_a_remedy_then_a_halt_that_holds():
     found = verdicts(transcript(*[FAIL] * 9))
     assert [(one.step, one.finding.action, one.again) for one in found] == [
         (3, "nudge", False),
         (5, "nudge", False),
+        (6, "withhold", False),
+        (7, "withhold", False),
         (8, "halt", False),
         (9, "halt", True),
     ]
@@ -29,7 +31,7 @@ def test_one_good_step_does_not_save_a_loop():
 
 def test_a_persons_message_starts_afresh_even_after_a_halt():
     run = transcript(*[FAIL] * 8, said("[loopwarden] Halted.", "I have tied it anew."), *[FAIL] * 3)
-    assert actions(run) == {3: "nudge", 5: "nudge", 8: "halt", 12: "nudge"}
+    assert list(actions(run).items())[-2:] == [(8, "halt"), (12, "nudge")]
 
 
 def test_the_rungs_and_the_last_resort_are_settings():

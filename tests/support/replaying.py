@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from loopwarden.cli.main import app
 
-ESCALATION = [(3, "nudge"), (5, "nudge"), (8, "halt")]
+ESCALATION = [(3, "nudge"), (5, "nudge"), (6, "withhold"), (7, "withhold"), (8, "halt")]
 """What the default policy does about one call that keeps failing."""
 REMEDIES = {"remedies": ["withhold", "hand_off"], "hand_off": {"model": "strong"}}
 

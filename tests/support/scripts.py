@@ -6,6 +6,11 @@ from dataclasses import dataclass, field, replace
 PREFIX = "[loopwarden]"
 ERROR = "Error: permission denied for /srv/app"
 
+LADDER = ["nudge", "nudge", "withhold", "withhold", "halt"]
+"""What the default policy does to a hopeless loop."""
+LADDER_NOTES = 8
+"""What its model reads from us: two nudges, and a note and two refusals at each withheld step."""
+
 
 @dataclass(frozen=True)
 class Call:

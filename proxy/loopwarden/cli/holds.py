@@ -15,6 +15,8 @@ holds = typer.Typer(help="List and decide what waits for a person. By itself, it
 class Choice(StrEnum):
     CONTINUE = "continue"
     NUDGE = "nudge"
+    WITHHOLD = "withhold"
+    HAND_OFF = "hand_off"
     STOP = "stop"
     APPROVE = "approve"
     REFUSE = "refuse"

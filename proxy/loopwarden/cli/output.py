@@ -64,6 +64,8 @@ def hold_cards(answer: View) -> Iterator[str]:
             # Nobody should approve a call of which they have seen only a part.
             whole = f"{call['tool']}({call['arguments']})"
             yield f"  {whole if hold['kind'] == 'tool' else _call(call)}"
+        if remedies := hold.get("remedies"):
+            yield f"  You can also decide: {' or '.join(remedies)}"
         yield ""
     yield "To decide: loopwarden holds decide HOLD continue|nudge|stop|approve|refuse"
 

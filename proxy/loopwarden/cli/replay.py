@@ -29,6 +29,7 @@ from loopwarden.trajectory.text import printable
 
 
 def replay(
+    context: typer.Context,
     files: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -37,11 +38,11 @@ def replay(
     ] = None,
     config: OptionalConfigFile = None,
     policy: Annotated[
-        str | None,
+        str,
         typer.Option(
-            metavar="NAME", help="The policy to try, in place of `default` or of each key's own."
+            metavar="NAME", help="The policy to try. Without it, --store uses each key's own."
         ),
-    ] = None,
+    ] = DEFAULT,
     store: Annotated[
         str | None,
         typer.Option(metavar="PATH|URL", help="Read a ledger, and say what would change."),
@@ -60,14 +61,16 @@ def replay(
     warn_of_plugins()
     with failing_on(ConfigError):
         settings = load(config)
-    if policy is not None and policy not in settings.policies:
+    if policy not in settings.policies:
         fail(f"--policy {policy}: {unknown('policy', policy, settings.policies)}")
     faults = _Faults()
     if store:
         start = 0.0 if since is None else _moment(since)
-        run_async(_replay_store(store, start, Trial(settings, policy, faults.crashed), as_json))
+        source = context.get_parameter_source("policy")
+        chosen = policy if source and source.name == "COMMANDLINE" else None
+        run_async(_replay_store(store, start, Trial(settings, chosen, faults.crashed), as_json))
     else:
-        _replay_logs(files or (), settings, policy or DEFAULT, faults, as_json)
+        _replay_logs(files or (), settings, policy, faults, as_json)
     if faults.count:
         errors = output.count(faults.count, "error")
         fail(f"Not everything could be judged: see the {errors} above.")

@@ -191,7 +191,7 @@ def _bad_hand_offs(settings: Settings, written: Mapping[str, Any]) -> Iterator[P
             continue
         escalation = settings.policies[name].escalation
         hand_off, where = escalation.hand_off, ("policies", name, "escalation", "hand_off")
-        if "hand_off" in escalation.remedies and hand_off.model is None:
+        if "hand_off" in (escalation.remedies or ()) and hand_off.model is None:
             yield Problem((*where, "model"), "the remedy `hand_off` needs this setting")
         if hand_off.upstream is not None and hand_off.upstream not in upstreams:
             yield Problem((*where, "upstream"), unknown("upstream", hand_off.upstream, upstreams))

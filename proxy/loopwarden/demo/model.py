@@ -12,7 +12,7 @@ from typing import Any
 
 from aiohttp import web
 
-from loopwarden.demo.scripts import EVERY_SCRIPT, MODEL, Move
+from loopwarden.demo.scripts import EVERY_SCRIPT, MODEL, TOOLS, Move
 from loopwarden.service import listen
 from loopwarden.trajectory.messages import PREFIX
 
@@ -21,13 +21,16 @@ Json = dict[str, Any]
 
 @asynccontextmanager
 async def scripted_model(
-    on_nudge: Callable[[str], None] = lambda nudge: None,
+    on_nudge: Callable[[str, set[str]], None] = lambda nudge, withheld: None,
     host: str = "127.0.0.1",
     port: int = 0,
     think_s: float = 0,
     fail_every: int = 0,
 ) -> AsyncIterator[str]:
-    """Serve the model and yield its base URL. `on_nudge` gets each nudge as it is first read."""
+    """Serve the model and yield its base URL.
+
+    `on_nudge` gets each nudge as it is first read, and the tools that are not on offer.
+    """
     numbers, faults = itertools.count(1), itertools.cycle((503, 429))
 
     async def complete(request: web.Request) -> web.Response:
@@ -35,12 +38,13 @@ async def scripted_model(
             return _error(next(faults), "The scripted model fails now and then, on purpose.")
         try:
             body = await request.json()
-            move = _next_move(body["messages"])
-            _, prefix, nudge = body["messages"][-1]["content"].partition(PREFIX)
+            offered = {one["function"]["name"] for one in body["tools"]}
+            move = _next_move(body["messages"], offered)
+            result, prefix, nudge = body["messages"][-1]["content"].partition(PREFIX)
         except (ValueError, LookupError, TypeError, AttributeError):
             return _error(400, "The scripted model knows only the demo's own tasks.")
-        if prefix:
-            on_nudge(prefix + nudge)
+        if prefix and result:  # A refusal has no result before it.
+            on_nudge(prefix + nudge, TOOLS.keys() - offered)
         await asyncio.sleep(think_s * random.uniform(0.5, 1.5))
         completion = _completion(move, request.content_length or 0)
         if body.get("stream"):
@@ -53,13 +57,19 @@ async def scripted_model(
         yield f"{await listen(stack, application, host, port)}/v1"
 
 
-def _next_move(messages: list[Json]) -> Move:
+def _next_move(messages: list[Json], offered: set[str]) -> Move:
     (script,) = (one for one in EVERY_SCRIPT if messages[0]["content"].startswith(one.task))
     results = [message["content"] for message in messages if message["role"] == "tool"]
     nudged = next((index for index, result in enumerate(results) if PREFIX in result), None)
     moves, made = script.moves, len(results)
     if nudged is not None and script.once_nudged:
         moves, made = script.once_nudged, made - nudged - 1
+    if script.once_withheld:
+        stuck_on = script.moves[-1][0]
+        calls = [call for message in messages for call in message.get("tool_calls", ())]
+        others = sum(call["function"]["name"] != stuck_on for call in calls)
+        if others or stuck_on not in offered:
+            moves, made = script.once_withheld, others
     return moves[min(made, len(moves) - 1)]
 
 

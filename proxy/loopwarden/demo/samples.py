@@ -34,6 +34,7 @@ SAMPLES = (
     Sample("release", scripts.HALTED),
     Sample("research", scripts.LONG, stream=True),
     Sample("support", scripts.APPROVAL),
+    Sample("support", scripts.RESCUED, stream=True),
     Sample("trial", scripts.SHADOWED),
 )
 

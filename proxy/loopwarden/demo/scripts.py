@@ -43,6 +43,10 @@ def look_up_order(number: str) -> str:
     return ORDERS.get(number, f"Error: no such order: {number}")
 
 
+def search_mail(words: str) -> str:
+    return "Error: the mail index is corrupt"
+
+
 def refund(order: str, amount: str) -> str:
     return f"Refunded {amount} for order {order}."
 
@@ -53,7 +57,7 @@ def delete_folder(folder: str) -> str:
 
 TOOLS: dict[str, Callable[..., str]] = {
     tool.__name__: tool
-    for tool in (read_file, list_files, deploy, look_up_order, refund, delete_folder)
+    for tool in (read_file, list_files, deploy, look_up_order, search_mail, refund, delete_folder)
 }
 
 
@@ -64,6 +68,8 @@ class Script:
     moves: Sequence[Move]
     """The last is repeated for ever."""
     once_nudged: Sequence[Move] = ()
+    once_withheld: Sequence[Move] = ()
+    """What it does from the step at which the tool of its last move is not on offer."""
 
 
 SCRIPTS = (
@@ -88,13 +94,19 @@ SCRIPTS = (
         ],
     ),
     Script(
+        "A loop that ignores nudges is rescued by withholding its call",
+        "What did the customer of the espresso machine pay?",
+        [("search_mail", {"words": "espresso"})],
+        once_withheld=[("look_up_order", {"number": "7301"}), "480.00, for order 7301."],
+    ),
+    Script(
         "A loop that carries on is halted",
         "Deploy the shop to staging.",
         [("deploy", {"target": "staging"})],
     ),
 )
 
-HEALTHY, RECOVERING, HALTED = SCRIPTS
+HEALTHY, RECOVERING, RESCUED, HALTED = SCRIPTS
 
 LONG = Script(
     "A long run checks in",

@@ -22,11 +22,19 @@ async def tour() -> None:
     def tell(label: str, text: str, style: str) -> None:
         console.print(Padding(Text(f"{label}: {text}", style), (0, 0, 0, 2), expand=False))
 
+    def show_nudge(nudge: str, withheld: set[str]) -> None:
+        if withheld:
+            tell(
+                "Withheld", f"For this step, the model may not call {', '.join(withheld)}.", "cyan"
+            )
+        else:
+            tell("Nudge", nudge, "yellow")
+
     async def show_step(step: int, call: str, result: str) -> None:
         console.print(f"  {step:>2}  {call} → {excerpt(result, 44)}", style="dim")
 
     console.print("The model is scripted. The agent (on the openai SDK) and the proxy are real.")
-    async with scripted_model(lambda nudge: tell("Nudge", nudge, "yellow")) as upstream:
+    async with scripted_model(show_nudge) as upstream:
         with TemporaryDirectory() as folder:
             options = Options(None, Overrides(upstream), port=0, admin_port=0, store=f"{folder}/db")
             async with running(options) as proxy, client_for(f"{proxy.url}/v1", "demo") as client:
@@ -45,5 +53,6 @@ def _tally(metrics: Metrics) -> str:
     total = metrics.total
     return (
         f"Requests: {total('requests')}. Nudges: {total('interventions', action='nudge')}. "
+        f"Withheld: {total('interventions', action='withhold')}. "
         f"Recovered: {total('recoveries')}. Halted: {total('interventions', action='halt')}."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopwarden.supervision.escalation_settings import EscalationSettings
+from loopwarden.supervision.escalation_settings import WITHHELD_STEPS, EscalationSettings
 from loopwarden.supervision.stuck import Stuck, StuckCalls
 from loopwarden.supervision.verdict import Finding, strongest
 from loopwarden.trajectory.steps import Novelty, Step
@@ -11,8 +11,6 @@ from loopwarden.watchers.base import Action
 
 RELIEF = 2
 """Stalled steps that each step of sustained progress makes up for."""
-
-WITHHELD_STEPS = 2
 
 QUIET_STEPS = 6
 """A run has stopped limping once its error has stayed away for so many steps."""

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from loopwarden.watchers.base import Action, Section
 
+WITHHELD_STEPS = 2
+
 
 class HandOffSettings(Section, frozen=True):
     model: str | None = Field(
@@ -35,10 +37,11 @@ class EscalationSettings(Section, frozen=True):
         description="Stalled steps from the firmer nudge to the last resort. Remedies that need "
         "more steps than this delay it.",
     )
-    remedies: tuple[Literal["withhold", "hand_off"], ...] = Field(
-        default=(),
+    remedies: tuple[Literal["withhold", "hand_off"], ...] | None = Field(
+        default=None,
         max_length=4,
-        description="What is tried, in order, from the step after the firmer nudge.",
+        description="What is tried, in order, from the step after the firmer nudge. If this is "
+        "not set, it is `[withhold]`, unless `halt_after` is too low to leave it two steps.",
     )
     hand_off: HandOffSettings = Field(default_factory=HandOffSettings)
     last_resort: Literal["halt", "ask", "notify"] = Field(
@@ -48,5 +51,7 @@ class EscalationSettings(Section, frozen=True):
     @property
     def ladder(self) -> list[Action]:
         """The remedies that are tried. A hand-off needs a model."""
+        if self.remedies is None:
+            return [Action.WITHHOLD] if self.halt_after > WITHHELD_STEPS else []
         named = map(Action, self.remedies)
         return [one for one in named if one is not Action.HAND_OFF or self.hand_off.model]

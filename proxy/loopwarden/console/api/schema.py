@@ -84,6 +84,8 @@ class HoldView(Struct):
     calls: int
     last_tools: tuple[str, ...]
     nudge: str
+    remedies: tuple[str, ...]
+    """Those of `withhold` and `hand_off` that a person may choose."""
     shown: list[HoldCall]
     preview: PreviewView | None
     decision: DecisionView | None

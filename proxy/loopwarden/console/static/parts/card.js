@@ -7,6 +7,8 @@ import { html, useLayoutEffect, useState } from "../ui.js";
 import { HoldCalls, Preview, PreviewButton } from "./inspector.js";
 import { usePlaces, useSteadiness } from "./places.js";
 
+/** @typedef {Api.DecisionView["outcome"]} Outcome */
+
 export const KINDS = {
   check_in: "Check-in",
   stall: "Stalled",
@@ -15,12 +17,21 @@ export const KINDS = {
   breakpoint: "Breakpoint",
   tool: "Needs approval",
 };
+/** @type {Record<string, string>} */
 const ON_TIMEOUT = { continue: "Goes on", nudge: "Is nudged", stop: "Stops", closed: "Closes" };
+/** @type {Record<string, string>} */
+const REMEDIES = { withhold: "Withhold the call", hand_off: "Hand off" };
 const JUST_MOVED = "This card has just moved or appeared, so nothing was done. Read it first.";
 const HAS_LEFT = "The client has left. A decision takes effect only if it sends its request again.";
 const HAD_LEFT = "The client has left and has not come back, so nothing has run.";
-const OUTCOMES = { continue: "Continued", nudge: "Nudged", stop: "Stopped" };
-const TOOL_OUTCOMES = { continue: "Approved", nudge: "Refused", stop: "Stopped" };
+const OUTCOMES = {
+  continue: "Continued",
+  nudge: "Nudged",
+  withhold: "Call withheld",
+  hand_off: "Handed off",
+  stop: "Stopped",
+};
+const TOOL_OUTCOMES = { ...OUTCOMES, continue: "Approved", nudge: "Refused" };
 
 /** Whether a person's decision, made or to come, has no client to reach. @param {Api.HoldView} hold */
 export const awaitsClient = ({ client_left: hasLeft, decision }) => hasLeft && decision?.by !== "";
@@ -100,7 +111,7 @@ function deadline(hold) {
  */
 function Choices({ hold, isPaused, disabled, isSteady, words, onWords }) {
   const { busy, act } = useAction();
-  /** @param {Api.DecisionView["outcome"]} decision */
+  /** @param {Outcome} decision */
   function decides(decision, step = false) {
     /** @param {MouseEvent} event */
     async function send(event) {
@@ -118,6 +129,9 @@ function Choices({ hold, isPaused, disabled, isSteady, words, onWords }) {
   const approve = hold.shown.length > 1 ? `Approve all ${hold.shown.length}` : "Approve";
   const goOn = isPaused ? "Continue" : "Keep going";
   const nudge = isPaused ? "Nudge and go on" : "Nudge";
+  const remedies = hold.remedies.map(
+    (one) => html`<button ...${decides(/** @type {Outcome} */ (one))}>${REMEDIES[one]}</button>`,
+  );
   return html`
     <div class="choices">
       <input autocomplete="off" aria-label="Message" value=${words} onInput=${inputTo(onWords)}
@@ -125,6 +139,7 @@ function Choices({ hold, isPaused, disabled, isSteady, words, onWords }) {
       <div class="buttons">
         <button ...${decides("nudge")}>${isTool ? "Refuse" : nudge}</button>
         <button class="primary" ...${decides("continue")}>${isTool ? approve : goOn}</button>
+        ${remedies}
         ${isPaused && html`<button ...${decides("continue", true)}>One step</button>`}
         ${hold.waits && !isTool && html`<${PreviewButton} hold=${hold} disabled=${disabled} />`}
         <button class="danger" ...${decides("stop")}>Stop</button>

@@ -8,7 +8,15 @@ import { changesInWords } from "./limits.js";
 /** @typedef {ReturnType<typeof eventsOf>[number]} RunEvent */
 
 /** @type {Record<string, string>} */
-const DONE = { notify: "Notified", nudge: "Nudged", veto: "Vetoed", ask: "Asked", halt: "Halted" };
+const DONE = {
+  notify: "Notified",
+  nudge: "Nudged",
+  withhold: "Call withheld",
+  hand_off: "Handed off",
+  veto: "Vetoed",
+  ask: "Asked",
+  halt: "Halted",
+};
 const COMMANDS = { nudge: "Nudge", pause: "Pause", stop: "Stop", resume: "Resume" };
 const STATUSES = {
   pending: "Waits for the run's next request.",
@@ -31,13 +39,14 @@ export function eventsOf(run) {
   // A hold or a command says more than the finding that goes with it.
   const ownFindings = run.findings.filter(({ shadow, action, watcher, at }) => {
     if (shadow || action === "halt") return true;
+    if (action === "withhold" || action === "hand_off") return true;
     const hasHold = allHolds.some((hold) => hold.at === at && hold.watcher === watcher);
     return watcher !== "person" && (action === "veto" || !hasHold);
   });
   const findings = ownFindings.map((one) => ({
     ...one,
     tone: one.shadow ? "shadow" : one.action,
-    title: one.shadow ? `Would ${one.action}` : DONE[one.action],
+    title: one.shadow ? `Would ${one.action.replace("_", " ")}` : DONE[one.action],
     source: one.shadow ? `${one.watcher} (shadow)` : one.watcher,
     text: [sentence(one.reason), wrapUp(one.wrap_up)],
     outcome: one.recovered && `The run changed course ${one.shadow ? "unaided" : "after this"}.`,
