@@ -7,6 +7,8 @@ import pytest
 
 from loopwarden.gateway.actions import hold as holds
 from loopwarden.ledger import cache
+from loopwarden.trajectory import packing
+from loopwarden.trajectory.packing import BLOCK
 from tests.support import chat
 from tests.support.proxy import eventually, listed
 
@@ -77,6 +79,16 @@ async def test_a_packed_run_keeps_its_nudges_and_is_halted(proxy, upstream):
         runs_cache.get(reply.run).pack()
     assert (reply.action, nudges[-1], sorted(nudges)) == ("halt", 2, nudges)
     assert await proxy.metric("cache_misses_total") == 0
+
+
+async def test_a_request_unpacks_only_the_ends_of_a_packed_run(proxy):
+    reply = await proxy.send(work(0, 20 * BLOCK))
+    await proxy.service.ledger.flush()
+    proxy.service.ledger.cache.get(reply.run).pack()
+    packing._unpack.cache_clear()
+    assert (await proxy.send(work(0, 20 * BLOCK + 1))).run == reply.run
+    await proxy.service.ledger.flush()
+    assert 0 < packing._unpack.cache_info().misses <= 12  # Of 42.
 
 
 async def test_a_run_that_branches_off_another_has_its_whole_transcript(proxy):

@@ -157,8 +157,7 @@ def _hides_tools(request: Request) -> bool:
 
 def _has_odd_halt(request: Request) -> bool:
     """Whether the history may hold a halt of ours that its provider would refuse as it is."""
-    was_halted = any(entry.ours for entry in request.history.entries)
-    return was_halted and request.dialect.halts_may_need_fitting(request.raw)
+    return request.history.has_halts and request.dialect.halts_may_need_fitting(request.raw)
 
 
 def _may_hold_a_halt(request: Request, body: bytes) -> bool:

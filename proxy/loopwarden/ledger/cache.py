@@ -7,17 +7,19 @@ from itertools import chain, islice
 from random import randrange
 
 from cachetools import LRUCache
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from loopwarden.dialects.bookmarks import Known
 from loopwarden.ledger import footprints
-from loopwarden.ledger.packing import ENTRIES, PLACES, Packed, packed
 from loopwarden.ledger.store import MOST_CANDIDATES
 from loopwarden.supervision.records import Link, Record
 from loopwarden.supervision.runs import Probe, Run, all_indexed
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.entries import Entry
+from loopwarden.trajectory.history import Place
+from loopwarden.trajectory.packing import Decode, packed
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING, Spend
@@ -28,6 +30,9 @@ IDLE_S = 600.0
 """A run that has sent nothing for this long is the first to be dropped."""
 UNPACKED_SHARE = 0.05
 """Of the cache. The latest runs stay unpacked, however many have finished before them."""
+
+_ENTRIES: Decode[Entry] = msgpack.Decoder(tuple[Entry, ...]).decode
+_PLACES: Decode[Place | None] = msgpack.Decoder(tuple[Place | None, ...]).decode
 
 
 @dataclass(slots=True, eq=False)
@@ -78,31 +83,27 @@ class OpenRun:
         scale = self.scale
         scale.add_entries(self.entries)
         scale.add_records(self.records.values())
-        size = footprints.RUN + scale.record_bytes + self._bytes_of(self.entries)
+        per_entry = scale.entry_bytes // max(1, scale.entries)
+        size = footprints.RUN + scale.record_bytes + footprints.of_all(self.entries, per_entry)
         if self.supervisor:
             size += footprints.WATCHERS + scale.watcher_bytes
-        if self.known and not isinstance(self.known.history.places, Packed):
-            size += footprints.PLACE * len(self.known.history.places)
+        if self.known:
+            size += footprints.of_all(self.known.history.places, footprints.PLACE)
         if self.known and self.run.rejoined:  # Its request has entries of its own.
-            size += self._bytes_of(self.known.history.entries)
+            size += footprints.of_all(self.known.history.entries, per_entry)
         if not self.accepted:  # Its transcript may never be written.
             size += footprints.of_passages(self.passages.values())
         return size
 
-    def _bytes_of(self, entries: Sequence[Entry]) -> int:
-        if isinstance(entries, Packed):
-            return len(entries.data)
-        return len(entries) * self.scale.entry_bytes // max(1, self.scale.entries)
-
     def pack(self) -> None:
-        entries, self.entries = self.entries, packed(self.entries, ENTRIES)
+        entries, self.entries = self.entries, packed(self.entries, _ENTRIES)
         if self.known:
             history = self.known.history
             is_shared = history.entries is entries
             self.known.history = replace(
                 history,
-                entries=self.entries if is_shared else packed(history.entries, ENTRIES),
-                places=packed(history.places, PLACES),
+                entries=self.entries if is_shared else packed(history.entries, _ENTRIES),
+                places=packed(history.places, _PLACES),
             )
 
     def is_proved_by(self, request: bytes) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from loopwarden.ledger.store import pack
 from loopwarden.supervision.records import Link, Record
 from loopwarden.trajectory.entries import Attempt, Entry
+from loopwarden.trajectory.packing import Packed
 from loopwarden.trajectory.transcript import Passage
 
 RUN = 3_000
@@ -20,6 +21,7 @@ _ATTEMPT = 1_350
 _PROSE = 220
 _WATCHED = 640
 """What the watchers keep of an attempt, beside its lines."""
+_BLOCK = 60
 _RECORD = 700
 _PASSAGE = 400
 _LINK = 900
@@ -52,6 +54,14 @@ class Scale:
         if len(records) != self.records:
             self.records = len(records)
             self.record_bytes = sum(_RECORD + len(pack(record)) for record in records)
+
+
+def of_all(values: Sequence[object], each: int) -> int:
+    """`each` is the size of a value that is not packed."""
+    if isinstance(values, Packed):
+        blocks = sum(map(len, values.blocks)) + _BLOCK * len(values.blocks)
+        return blocks + each * len(values.tail)
+    return each * len(values)
 
 
 def of_passages(passages: Collection[Passage]) -> int:

@@ -29,6 +29,7 @@ from loopwarden.trajectory.messages import (
     Reply,
     is_synthetic,
 )
+from loopwarden.trajectory.packing import sealed, to_append_to
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.speakers import Setting
 from loopwarden.trajectory.speech import read_speech, without_reasoning
@@ -55,6 +56,8 @@ class History(Struct, frozen=True):
     """Whether the agent has made a real tool call."""
     has_our_ids: bool = True
     """False if the request is known to hold no id that we made up."""
+    has_halts: bool = False
+    """Whether any entry is `ours`."""
 
     @property
     def steps(self) -> int:
@@ -85,7 +88,9 @@ def before_message(history: History, at: int) -> History:
     count = bisect_left(history.places, at, key=lambda place: place.first if place else -1)
     entries = history.entries[:count]
     native = history.native and any(entry.attempts and not entry.author for entry in entries)
-    return History(entries, history.places[:count], entries[-1].link, native, history.has_our_ids)
+    has_halts = history.has_halts and any(entry.ours for entry in entries)
+    places = history.places[:count]
+    return History(entries, places, entries[-1].link, native, history.has_our_ids, has_halts)
 
 
 def relinked(history: History, link: int) -> History:
@@ -111,10 +116,11 @@ def _link_of_prompt(outcome: int, before: int) -> int:
 class _Builder:
     def __init__(self, history: History, reading: Reading) -> None:
         self.reading = reading
-        self.entries = list(history.entries)
-        self.places = list(history.places)
+        self.entries = to_append_to(history.entries)
+        self.places = to_append_to(history.places)
         self.link = history.link
         self.native = history.native
+        self.has_halts = history.has_halts
         self.reply: Reply | None = None
         self.outputs: list[Output] = []
         self.action: str | None = None
@@ -134,8 +140,8 @@ class _Builder:
 
     def finish(self) -> History:
         self._close_reply()
-        entries, places = tuple(self.entries), tuple(self.places)
-        return History(entries, places, self.link, self.native)
+        entries, places = sealed(self.entries), sealed(self.places)
+        return History(entries, places, self.link, self.native, has_halts=self.has_halts)
 
     def _close_reply(self) -> None:
         reply, outputs = self.reply, self.outputs
@@ -157,6 +163,7 @@ class _Builder:
         ours = _is_ours(reply, self.reading.tuning)
         speaks = not (reply.calls or outputs or ours)
         self.native |= bool(reply.calls)
+        self.has_halts |= ours
         self.action = written_action(reply.text) if speaks and not self.native else None
         self.entries.append(
             Entry(

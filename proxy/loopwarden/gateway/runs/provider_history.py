@@ -38,7 +38,8 @@ async def rebuild(
     if link and link.run:
         if entries := tuple(await chains.entries(caller.owner, link)):
             places = (None,) * len(entries)
-            before = History(entries, places, entries[-1].link, native=True)
+            has_halts = any(entry.ours for entry in entries)
+            before = History(entries, places, entries[-1].link, native=True, has_halts=has_halts)
         messages[:0] = _said(dialect, link)
     return raw, extend(before, messages, reading), messages, link
 
