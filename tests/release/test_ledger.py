@@ -166,7 +166,8 @@ async def test_a_loop_is_halted_on_time(upgrade, name):
     worker = upgrade.workers[name]
     assert (await carry_on(upgrade, name)).startswith(PREFIX)
     actions = enumerate(worker.agent.actions)
-    withheld = [(step, "withhold") for step in (6, 7) if step >= worker.plan.requests]
+    steps = () if name == "text" else (6, 7)  # An action in text is no call to withhold.
+    withheld = [(step, "withhold") for step in steps if step >= worker.plan.requests]
     expected = [(3, "nudge"), (5, "nudge"), *withheld, (8, "halt")]
     assert [(step, action) for step, action in actions if action != "forward"] == expected
     run = await upgrade.proxy.api(f"runs/{worker.run}")
