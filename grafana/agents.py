@@ -13,6 +13,7 @@ billed = tokens.where('kind!="cached"')  # `input` includes them.
 findings = ours("interventions_total", "key")
 enforced, shadowed = findings.where(mode="enforce"), findings.where(mode="shadow")
 halts = enforced.where(action="halt")
+remedies = enforced.where('action=~"withhold|hand_off"')
 recoveries = ours("recoveries_total", "key")
 recovered = recoveries.where(mode="enforce")
 # Recoveries are declared for the watchers that find stalls, so this leaves out other nudges.
@@ -119,6 +120,15 @@ NUDGES = (
         {"{{watcher}}": share(recovered.count("watcher"), nudges.count("watcher"))},
         Unit.SHARE,
         link=BY_WATCHER,
+    ),
+)
+
+LATER_RUNGS = (
+    Bars(
+        "Remedies, by key",
+        "Steps at which a call was withheld or a stronger model was asked. The ten largest.",
+        {"{{key}}: {{action}}": ranked(remedies.count("key", "action"))},
+        link=BY_KEY,
     ),
     Bars(
         "Halts, by key and watcher",
@@ -245,7 +255,7 @@ AGENTS = Dashboard(
     {
         "Does anything need me?": [HEADLINES],
         "Who is stuck?": [STUCK],
-        "Do nudges work?": [NUDGES],
+        "Do nudges and remedies work?": [NUDGES, LATER_RUNGS],
         "Are holds answered, and what was repaired?": [HOLDS],
         "What does it cost?": [SPEND],
         "What would shadow mode have done?": [SHADOW],

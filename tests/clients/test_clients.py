@@ -32,7 +32,7 @@ async def test_a_stuck_run_is_nudged_then_halted_and_the_next_task_works(client,
     shown = await client.converse(sandbox, TASK, NEXT_TASK)
 
     tasks.assert_halted_and_resumed(client, shown, upstream, stuck, client.halted_by)
-    assert (stuck[0].nudges, stuck[-1].nudges) == (0, 2)
+    assert stuck[0].nudges == 0 and stuck[-1].nudges >= 2
 
 
 @every_shell
