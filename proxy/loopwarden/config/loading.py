@@ -118,6 +118,7 @@ def validate(document: Mapping[str, Any], path: Path | None) -> Settings:
     settings = settings.model_copy(update={"keys": keys})
     problems = problems or [
         *_bad_keys(settings),
+        *_bad_webhooks(settings),
         *_bad_reviewers(settings, written),
         *_bad_hand_offs(settings, written),
     ]
@@ -144,7 +145,11 @@ def missing_here(settings: Settings) -> Iterator[Problem]:
 def _with_known_names(key: KeySettings, settings: Settings) -> KeySettings:
     policy = spelt_as_in(settings.policies, key.policy)
     upstream = spelt_as_in(settings.upstreams, key.upstream)
-    return key.model_copy(update={"policy": policy, "upstream": upstream})
+    by_label = {
+        label: spelt_as_in(settings.policies, name) for label, name in key.policy_by_label.items()
+    }
+    names = {"policy": policy, "upstream": upstream, "policy_by_label": by_label}
+    return key.model_copy(update=names)
 
 
 def _bad_keys(settings: Settings) -> Iterator[Problem]:
@@ -155,6 +160,10 @@ def _bad_keys(settings: Settings) -> Iterator[Problem]:
             yield Problem(
                 ("keys", index, "policy"), unknown("policy", key.policy, settings.policies)
             )
+        for label, name in key.policy_by_label.items():
+            if name not in settings.policies:
+                cause = unknown("policy", name, settings.policies)
+                yield Problem(("keys", index, "policy_by_label", label), cause)
         if key.upstream not in upstreams:
             yield Problem(("keys", index, "upstream"), unknown("upstream", key.upstream, upstreams))
         if key.name == UNKNOWN:
@@ -165,6 +174,15 @@ def _bad_keys(settings: Settings) -> Iterator[Problem]:
             seen[pair] += 1
             if seen[pair] > 1:
                 yield Problem(("keys", index, pair[0]), "an earlier key has the same one")
+
+
+def _bad_webhooks(settings: Settings) -> Iterator[Problem]:
+    """A misspelt key would lose its team's events without a word."""
+    names = {UNKNOWN, *(key.name for key in settings.keys)}
+    for index, webhook in enumerate(settings.webhooks):
+        for at, name in enumerate(webhook.keys):
+            if name not in names:
+                yield Problem(("webhooks", index, "keys", at), unknown("key", name, names))
 
 
 def _bad_reviewers(settings: Settings, written: Mapping[str, Any]) -> Iterator[Problem]:
