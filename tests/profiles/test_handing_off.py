@@ -89,8 +89,7 @@ def has_its_reasoning(model):
 )
 async def test_two_models_of_one_provider(scene, kind, dialect, stream):
     own, strong = await scene.play(kind, kind, dialect, stream, "dummy-here")
-    sooner = ["own"] * 2 + (["strong"] + ["own"] * 3) * 2  # Each new screen is progress.
-    assert scene.answered == (sooner if kind == "openai-computer" else BACK_AND_FORTH)
+    assert scene.answered == BACK_AND_FORTH
     assert has_its_reasoning(own) and has_its_reasoning(strong)
     # What these demand, a request does not show until they have replied or refused.
     assert not scene.here.refusals or kind in ("deepseek", "gemini", "qwen", "mistral")

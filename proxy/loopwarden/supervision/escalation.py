@@ -64,6 +64,11 @@ class Escalation:
         # A limp is never halted, so its second nudge does not say that it will be.
         return nudge or (setback if self._limp.setbacks == self._firm else None)
 
+    def choose(self, remedy: Finding) -> None:
+        """Begins the remedy that a person has chosen. Only later progress can end it."""
+        self._progressing = False
+        self.remedies.choose(remedy)
+
     def _climb(self, finding: Finding) -> Finding | None:
         """None while the last nudge is given time."""
         rung = self._rung()

@@ -153,7 +153,7 @@ class Supervisor:
         if approval.watcher == EVERYTHING or approval.watcher in self._stalls:
             self._forgive_stalls()
         if approval.remedy:
-            self._escalation.remedies.choose(replace(approval.remedy, stuck=stuck))
+            self._escalation.choose(replace(approval.remedy, stuck=stuck))
         for name, watcher in self.limit_watchers.items():
             if approval.watcher in (EVERYTHING, name):
                 self._consult(
