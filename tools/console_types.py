@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from msgspec import Struct
 from pydantic import BaseModel
 
-from loopwarden.console.api import report, schema
+from loopwarden.console.api import findings, report, schema
 
 # What each route returns, for the routes that the console calls. `Any` is a reply it never reads.
 ROUTES: dict[str, dict[str, Any]] = {
@@ -22,6 +22,7 @@ ROUTES: dict[str, dict[str, Any]] = {
         "runs/{id}": schema.RunDetail,
         "runs/{id}/tree": schema.RunTree,
         "runs/{id}/timeline/{at}": schema.EntryView,
+        "runs/{id}/findings/{finding}/excuses": findings.ExcuseList,
         "report?{query}": report.Report,
         "groups": dict[Literal["keys"], list[schema.KeyGroups]],
         "policies": schema.PolicyList,
@@ -34,6 +35,7 @@ ROUTES: dict[str, dict[str, Any]] = {
         "runs/{id}/review": schema.OpinionView,
         "runs/{id}/commands": dict[Literal["effect"], str],
         "runs/{id}/settings": Any,
+        "runs/{id}/findings/{finding}": Any,
     },
 }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from playwright.async_api import expect
 
 from tests.console.crowd import crowd
-from tests.support import chat
+from tests.support import chat, week
 from tests.support.operator import policy
 from tests.support.proxy import listed
 from tests.support.scripts import Call, Move, call
@@ -85,7 +85,6 @@ async def test_every_page_fits_its_width(proxy, stranger, upstream, new_agent):
     await photograph(stranger, "runs", "/#/runs", "Watcher")
     await photograph(stranger, "stall", f"/#/holds/{holds['stall']}", "Timeline")
     await photograph(stranger, "shadow", f"/#/runs/{agents[1].runs[0]}", "Would nudge")
-    await photograph(stranger, "spend", "/#/spend", "nightly")
     await photograph(stranger, "policies", "/#/policies", "Every setting")
     for task in working:
         task.cancel()
@@ -146,6 +145,15 @@ async def test_owners_fit_their_width(proxy, page, upstream):
     await photograph(page, "owners-run", "/#/runs/nightly-2031", "Timeline")
     await proxy.api(f"holds/{(await proxy.next_hold())['id']}", {"decision": "approve"})
     await working
+
+
+async def test_a_week_in_shadow_fits_its_width(proxy, page, upstream, monkeypatch):
+    await proxy.restart(week.CONFIG)
+    runs = await week.live_through([proxy], upstream, monkeypatch)
+    await photograph(page, "report", "/#/report", "The costliest stalls")
+    await photograph(page, "would-halt", "/#/runs?would=halt", "gave up")
+    recovered = next(run for job, run in runs.items() if job.course is week.RECOVERS)
+    await photograph(page, "marked-wrong", f"/#/runs/{recovered}", "narrowest")
 
 
 async def test_the_largest_pages_appear(proxy, page):

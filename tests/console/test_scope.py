@@ -26,6 +26,8 @@ ABOUT_ONE = {
     "POST /api/runs/{id}/commands": {"command": "stop"},
     "POST /api/runs/{id}/settings": {"check_in": {"after": 9}},
     "POST /api/runs/{id}/{question}": {},
+    "POST /api/runs/{id}/findings/{finding}": {"mark": "wrong"},
+    "GET /api/runs/{id}/findings/{finding}/excuses": None,
     "GET /api/holds/{id}": None,
     "POST /api/holds/{id}": {"decision": "stop"},
     "POST /api/holds/{id}/result": {"text": "Edited."},
@@ -69,13 +71,14 @@ class Team:
     name: str
     run: str
     hold: str
+    finding: str
 
     def is_in(self, text):
         return any(word in text for word in (self.name, self.run, digest(KEYS[self.name])))
 
     def path(self, route):
         one = self.hold if "/holds/" in route else self.run
-        return route.format(id=one, at=1, question="review")
+        return route.format(id=one, at=1, question="review", finding=self.finding)
 
 
 async def unaware(request):
@@ -111,7 +114,7 @@ async def teams(proxy, upstream):
             reply = await proxy.send(messages, key=key, headers=headers, user=name)
         run = (await proxy.api(f"runs/{reply.run}")).body
         (card,) = run["cards"]
-        teams.append(Team(name, reply.run, card["id"]))
+        teams.append(Team(name, reply.run, card["id"], run["findings"][0]["id"]))
     return teams
 
 
@@ -131,7 +134,7 @@ async def test_every_route_is_known_here(proxy, built):
 
 async def test_another_keys_run_seems_not_to_exist_and_is_left_alone(proxy, teams):
     ours, theirs = teams
-    nobody = Team("nobody", "0" * 16, theirs.hold.replace(theirs.run, "0" * 16))
+    nobody = Team("nobody", "0" * 16, theirs.hold.replace(theirs.run, "0" * 16), theirs.finding)
     before = (await proxy.api(f"runs/{theirs.run}")).body
     for route, body in ABOUT_ONE.items():
         answer = await call(proxy, theirs.path(route), body=body)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from loopwarden.cli import demo, holds, replay, run, runs, serve, settings
+from loopwarden.cli import demo, holds, replay, report, run, runs, serve, settings
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,6 +40,7 @@ app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(demo.demo)
 app.command()(replay.replay)
 app.command()(settings.check)
+app.command()(report.report)
 app.add_typer(runs.runs, name="runs")
 app.add_typer(holds.holds, name="holds")
 app.add_typer(settings.keys, name="keys")

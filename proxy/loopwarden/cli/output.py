@@ -10,6 +10,14 @@ from loopwarden.trajectory.text import excerpt, printable
 
 LONGEST_TEXT = 300
 
+ENDINGS = {
+    "recovered": "recovered",
+    "gave_up": "gave up",
+    "stopped": "stopped",
+    "stuck": "still stuck",
+    "unjudged": "ended, unjudged",
+}
+
 
 def show(answer: View, as_json: bool, lines: Iterable[str]) -> None:
     if as_json:
@@ -30,7 +38,7 @@ def run_table(answer: View) -> Iterator[str]:
             counts = str(run["steps"]), f"{run['tokens']:,}", age
             task = run["task"] if run is main else f"(side request) {run['task']}"
             rows.append((run["id"], run["key"], run["state"], *counts, task))
-    yield from _table(rows)
+    yield from table(rows)
     if answer["next"]:
         yield f"For older runs, add: --cursor {answer['next']}"
 
@@ -70,6 +78,12 @@ def hold_cards(answer: View) -> Iterator[str]:
     yield "To decide: loopwarden holds decide HOLD continue|nudge|stop|approve|refuse"
 
 
+def excuse_lines(offer: View) -> Iterator[str]:
+    yield offer["advice"]
+    for excuse in offer["excuses"]:
+        yield from ("", f"# {excuse['meaning']}", *excuse["yaml"].splitlines())
+
+
 def opinion_lines(opinion: View) -> Iterator[str]:
     yield f"{opinion['label']} ({opinion['model']}):"
     if opinion["done"]:
@@ -92,7 +106,7 @@ def _entry(entry: View) -> Iterator[str]:
 def _events(run: View) -> Iterator[tuple[int, float, str]]:
     for one in run["findings"]:
         action = f"would {one['action']}" if one["shadow"] else one["action"]
-        yield one["at"], one["time"], f"{action} ({one['watcher']}): {one['reason']}"
+        yield one["at"], one["time"], f"{action} ({one['watcher']}): {one['reason']}{_notes(one)}"
     for hold in (*run["holds"], *run["cards"]):
         if made := hold["decision"]:
             by = f" by {made['by']}" if made["by"] else ""
@@ -102,6 +116,14 @@ def _events(run: View) -> Iterator[tuple[int, float, str]]:
     for one in run["commands"]:
         words = f"{one['command']} from {one['by']}, {one['status']}"
         yield one["at"], one["time"], _with_message(words, one)
+
+
+def _notes(finding: View) -> str:
+    """Its id, its stall's ending and its mark. The release's proxy gives none of them."""
+    notes = [finding.get("id"), ENDINGS.get(finding.get("ending", ""))]
+    if finding.get("mark"):
+        notes.append(f"marked {finding['mark']} by {finding['marked_by']}")
+    return f" [{'; '.join(filter(None, notes))}]" if any(notes) else ""
 
 
 def _with_message(words: str, record: View) -> str:
@@ -117,7 +139,7 @@ def _short(text: str) -> str:
     return excerpt(text, LONGEST_TEXT)
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Align the columns. The last gets what is left of the terminal's width."""
     *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     for *cells, last in rows:

@@ -1,5 +1,6 @@
 """`loopwarden runs`."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -7,8 +8,9 @@ import typer
 from loopwarden.cli import output
 from loopwarden.cli.api import AdminUrl, AsJson, Message, RunId, call_api
 from loopwarden.cli.support import has_no_subcommand
-from loopwarden.supervision.records import Order
+from loopwarden.supervision.records import Ending, Order
 from loopwarden.supervision.runs import State
+from loopwarden.watchers.base import Action
 
 runs = typer.Typer(help="List, read and steer the runs of a proxy. By itself, it lists them.")
 
@@ -28,6 +30,12 @@ ORDERS = {
 }
 
 
+class Mark(StrEnum):
+    RIGHT = "right"
+    WRONG = "wrong"
+    NONE = "none"
+
+
 @runs.callback(invoke_without_command=True)
 @runs.command("list")
 def list_runs(
@@ -45,6 +53,10 @@ def list_runs(
     model: Annotated[str | None, typer.Option(help="Only runs that began with this model.")] = None,
     client: Annotated[str | None, typer.Option(help="Only runs with this User-Agent.")] = None,
     trace: Annotated[str | None, typer.Option(help="Only runs with this trace id.")] = None,
+    would: Annotated[
+        Action | None, typer.Option(help="Only runs where shadow mode would have done this.")
+    ] = None,
+    ending: Annotated[Ending | None, typer.Option(help="Only runs with such a stall.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many.")] = 50,
     cursor: Annotated[str | None, typer.Option(help="Where the last page ended.")] = None,
     admin_url: AdminUrl = None,
@@ -53,6 +65,7 @@ def list_runs(
     """List runs, the latest first."""
     if has_no_subcommand(context):
         query = {"key": key, "state": state, "watcher": watcher, "limit": limit, "cursor": cursor}
+        query |= {"would": would, "ending": ending}
         facts = {"user": user, "model": model, "client": client, "trace": trace}
         claims = {"q": search, "label": label, "metadata": metadata, **facts}
         answer = call_api(admin_url, "runs", query=query | claims)
@@ -64,6 +77,24 @@ def show(run: RunId, admin_url: AdminUrl = None, as_json: AsJson = False) -> Non
     """Show a run's steps, with its findings and decisions in place."""
     answer = call_api(admin_url, "runs", run)
     output.show(answer, as_json, output.run_page(answer))
+
+
+@runs.command("mark")
+def mark_finding(
+    run: RunId,
+    finding: Annotated[str, typer.Argument(help="The finding's id, as `runs show` gives it.")],
+    mark: Annotated[Mark, typer.Argument(help="`none` takes a mark back.")],
+    admin_url: AdminUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Mark a finding right or wrong. A wrong one gets the lines of policy that would excuse it."""
+    path = "runs", run, "findings", finding
+    answer = call_api(admin_url, *path, body={"mark": None if mark is Mark.NONE else mark})
+    lines = [f"Finding {finding} of run {run} is marked: {mark}."]
+    if mark is Mark.WRONG:
+        answer |= call_api(admin_url, *path, "excuses")
+        lines += output.excuse_lines(answer)
+    output.show(answer, as_json, lines)
 
 
 @runs.command()

@@ -8,6 +8,7 @@ from aiohttp.typedefs import Handler
 
 from loopwarden.config.settings import Settings
 from loopwarden.console.api.addressing import confine
+from loopwarden.console.api.findings import FindingRoutes
 from loopwarden.console.api.holds import HoldRoutes
 from loopwarden.console.api.report import PeriodRoutes
 from loopwarden.console.api.reports import ReportRoutes
@@ -61,7 +62,7 @@ def application(
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*probes, web.get("/", _page), web.static("/static", STATIC)])
     app.add_routes([*auth.routes(), *HoldRoutes(ledger).routes()])
-    for part in (RunRoutes, ReportRoutes, PeriodRoutes):
+    for part in (RunRoutes, FindingRoutes, ReportRoutes, PeriodRoutes):
         app.add_routes(part(ledger, settings).routes())
     return app
 

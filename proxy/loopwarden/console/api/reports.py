@@ -9,7 +9,7 @@ from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
 from loopwarden.console.api import schema, views
 from loopwarden.console.http import json_response
 from loopwarden.console.scope import SCOPE, scoped
-from loopwarden.ledger import reports
+from loopwarden.ledger import index, reports
 from loopwarden.ledger.controls import Missing
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.supervision.policy import Policy
@@ -51,16 +51,17 @@ class ReportRoutes:
     async def _tree(self, request: web.Request) -> web.Response:
         """List a run and its sub-agents, parents first. The list is flat, so any depth encodes."""
         ledger = self._ledger
-        await ledger.flush()
+        await index.catch_up(ledger, index.BATCHES_FOR_A_LIST)
         tree = await reports.tree_of(ledger, request.match_info["id"])
         if tree is None:
             raise Missing("There is no such run.")
         nodes = list(tree.walk())
         tasks = await reports.tasks_of(ledger, (node.run for node in nodes))
-        runs = [
-            views.run(node.run, tasks.get(node.run.id, "")[:LONGEST_TASK], node.spend)
-            for node in nodes
-        ]
+        found = await index.findings_of(ledger, [node.run for node in nodes])
+        runs = []
+        for node in nodes:
+            task = tasks.get(node.run.id, "")[:LONGEST_TASK]
+            runs.append(views.run(node.run, task, node.spend, found.get(node.run.id)))
         truncated = len(nodes) >= reports.LARGEST_TREE
         return json_response(schema.RunTree(runs, _total(tree.total), truncated))
 

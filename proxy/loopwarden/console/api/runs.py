@@ -23,7 +23,8 @@ from loopwarden.supervision import steering
 from loopwarden.supervision.adjustments import adjusted
 from loopwarden.supervision.policy import Policy
 from loopwarden.supervision.records import Adjustment, Command, Hold, Opinion, Order, Repair, Review
-from loopwarden.supervision.runs import State
+from loopwarden.supervision.runs import State, StoredRun
+from loopwarden.supervision.tallies import findings_in
 from loopwarden.trajectory.entries import Entry
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import NOTHING
@@ -64,10 +65,11 @@ class RunRoutes:
         ids = [run.id for run in runs]
         tasks = await reports.tasks_of(ledger, runs)
         spent = await ledger.attempt(lambda: ledger.store.spend(ids))
-        rows = [
-            views.run(run, tasks.get(run.id, "")[:LONGEST_TASK_IN_LIST], spent.get(run.id, NOTHING))
-            for run in runs
-        ]
+        found = await index.findings_of(ledger, runs)
+        rows = []
+        for run in runs:
+            task = tasks.get(run.id, "")[:LONGEST_TASK_IN_LIST]
+            rows.append(views.run(run, task, spent.get(run.id, NOTHING), found.get(run.id)))
         rows = views.folded(rows)
         return json_response(schema.RunList(runs=rows, next=repr(cursor) if cursor else None))
 
@@ -88,8 +90,9 @@ class RunRoutes:
         has_text = kept.limit > 0
         opinions = steering.by_time(records, Opinion) if has_text else []
         reviews = steering.by_time(records, Review) if has_text else []
+        found = findings_in(StoredRun(run, records, opened.spend))
         detail = schema.RunDetail(
-            **asdict(views.run(run, passages.get(TASK, Passage()).text, opened.spend)),
+            **asdict(views.run(run, passages.get(TASK, Passage()).text, opened.spend, found)),
             can_ask=has_text and can_be_asked(policy),
             opinions=[schema.OpinionView(**asdict(one)) for one in opinions],
             reviews=[schema.ReviewView(**asdict(one)) for one in reviews],

@@ -16,6 +16,7 @@ from loopwarden.supervision.runs import Group, State
 from loopwarden.trajectory.prompts import Author
 from loopwarden.trajectory.transcript import ShownCall
 from loopwarden.trajectory.usage import Spend
+from loopwarden.watchers.base import Action
 from loopwarden.watchers.budget import BudgetSettings
 from loopwarden.watchers.check_in import CheckInSettings
 
@@ -114,7 +115,13 @@ class Previewed(Struct):
 
 
 class FindingView(records.Intervention, frozen=True):
+    id: str = ""
+    ending: records.Ending | None = None
+    """How its stall has ended, if it is that stall's last finding."""
     recovered: bool = False
+    """Whether the run recovered after it. That is said of a stall's last nudge, if it had one."""
+    mark: Literal["right", "wrong"] | None = None
+    marked_by: str = ""
     wrap_up: str | None = None
     """The model's summary, if it was asked for one at this halt."""
 
@@ -202,6 +209,10 @@ class RunView(Struct):
     side_requests: list["RunView"]
     """In a list of runs, those on the same page that serve this one."""
     group: Group | None
+    would: tuple[Action, ...]
+    """What shadow mode would have done, the weakest first."""
+    ending: records.Ending | None
+    """How its latest stall has ended, if it has had one."""
     tokens: int
     spend: Spend
 

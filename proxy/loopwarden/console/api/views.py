@@ -13,12 +13,14 @@ from loopwarden.console.api.fields import fields_of
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import DAY_S
-from loopwarden.supervision import slots, steering
+from loopwarden.supervision import ratings, slots, steering
 from loopwarden.supervision.commands import ends_with_its_turn
+from loopwarden.supervision.episodes import episodes_of
 from loopwarden.supervision.holds import card_id
-from loopwarden.supervision.records import Command, Failure, Hold, Intervention, Preview, Recovery
+from loopwarden.supervision.records import Command, Ending, Failure, Hold, Intervention, Preview
 from loopwarden.supervision.runs import Run, State
 from loopwarden.supervision.slots import Records
+from loopwarden.supervision.tallies import Findings
 from loopwarden.trajectory.transcript import Passage, answer_position
 from loopwarden.trajectory.usage import Spend
 
@@ -31,8 +33,17 @@ def build(view: type[V], source: object, /, **given: Any) -> V:
     return view(**copied, **given)
 
 
-def run(run: Run, task: str, spend: Spend) -> schema.RunView:
-    return build(schema.RunView, run, task=task, tokens=spend.tokens, spend=spend, side_requests=[])
+def run(run: Run, task: str, spend: Spend, found: Findings | None) -> schema.RunView:
+    return build(
+        schema.RunView,
+        run,
+        task=task,
+        tokens=spend.tokens,
+        spend=spend,
+        side_requests=[],
+        would=found.would if found else (),
+        ending=found.stalls[-1].ending if found and found.stalls else None,
+    )
 
 
 def folded(rows: list[schema.RunView]) -> list[schema.RunView]:
@@ -45,15 +56,24 @@ def folded(rows: list[schema.RunView]) -> list[schema.RunView]:
 
 
 def findings(records: Records, kept: TranscriptSettings) -> list[schema.FindingView]:
-    recovered = {one.at for one in steering.each(records, Recovery)}
+    episodes, marks = episodes_of(records), ratings.standing(records)
+    endings = {one.last: one.ending for one in episodes}
+    # What an earlier release called a recovery stays one here.
+    recovered = {
+        one.credited for one in episodes if one.ending in (Ending.RECOVERED, Ending.UNJUDGED)
+    }
     return [
         build(
             schema.FindingView,
             one,
-            recovered=one.action == "nudge" and one.at in recovered,
+            id=name,
+            ending=endings.get(one),
+            recovered=one in recovered,
+            mark=marks[name].mark if name in marks else None,
+            marked_by=marks[name].by if name in marks else "",
             wrap_up=_wrap_up(records, one) if _is_kept(kept, one.time) else None,
         )
-        for one in steering.by_time(records, Intervention)
+        for name, one in ratings.findings_by_id(records).items()
     ]
 
 

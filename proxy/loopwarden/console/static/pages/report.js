@@ -12,7 +12,7 @@ import { html } from "../ui.js";
 
 const FRESH_MS = 30_000; // These sums read many runs, so they are not fetched on every poll.
 const HEADINGS = ["Runs", "Cost", "Tokens", "Stalls", "Recovered", "Would halt", "Spent after"];
-const STALL_HEADINGS = ["Run", "Cost", "Tokens", "Ending", "Key", "Watcher", "Step"];
+const STALL_HEADINGS = ["Run", "Cost", "Ending", "Tokens", "Key", "Watcher", "Step"];
 
 /** @param {{query: URLSearchParams}} params @param {Data} [previous] */
 export async function load({ query }, previous) {
@@ -158,8 +158,8 @@ function Costliest({ stalls }) {
     stall.unpriced && !stall.usd
       ? "unpriced"
       : `${stall.apportioned ? "≈ " : ""}${dollars(stall.usd)}`,
-    compact(stall.tokens),
     endingBadge(stall.ending),
+    whole(stall.tokens),
     stall.key,
     `${stall.watcher}${stall.shadow ? " (shadow)" : ""}`,
     whole(stall.step),

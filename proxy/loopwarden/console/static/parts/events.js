@@ -3,7 +3,9 @@
 import { ago, badge, sentence, visible } from "../format.js";
 import { html } from "../ui.js";
 import { ending, KINDS } from "./card.js";
+import { ENDINGS } from "./endings.js";
 import { changesInWords } from "./limits.js";
+import { Marks } from "./marks.js";
 
 /** @typedef {ReturnType<typeof eventsOf>[number]} RunEvent */
 
@@ -49,7 +51,8 @@ export function eventsOf(run) {
     title: one.shadow ? `Would ${one.action.replace("_", " ")}` : DONE[one.action],
     source: one.shadow ? `${one.watcher} (shadow)` : one.watcher,
     text: [sentence(one.reason), wrapUp(one.wrap_up)],
-    outcome: one.recovered && `The run changed course ${one.shadow ? "unaided" : "after this"}.`,
+    outcome: "",
+    finding: one,
   }));
   const holds = allHolds.map((one) => ({
     ...one,
@@ -58,6 +61,10 @@ export function eventsOf(run) {
     source: one.watcher,
     text: sentence(one.reason),
     outcome: one.decision ? ending(one, one.decision) : one.waits && "Waits for a decision.",
+    finding: run.findings.find(
+      (found) =>
+        !ownFindings.includes(found) && found.at === one.at && found.watcher === one.watcher,
+    ),
   }));
   const commands = run.commands.map((one) => ({
     ...byUser(one, COMMANDS[one.command]),
@@ -91,10 +98,14 @@ function wrapUp(summary) {
   return [" The model was asked to sum up, and said:", quotation(summary)];
 }
 
-/** @param {{event: RunEvent}} props */
-export const EventRow = ({ event: { tone, title, source, time, text, outcome } }) => html`
-  <li class="event" data-tone=${tone}>
-    <header>${badge(title, tone)}<span class="faint">${source}</span>${ago(time)}</header>
-    ${text && html`<p>${text}</p>`}
-    ${outcome && html`<p class="ending">${outcome}</p>`}
-  </li>`;
+/** @param {{run: string, event: RunEvent & {finding?: Api.FindingView}}} props */
+export function EventRow({ run, event: { tone, title, source, time, text, outcome, finding } }) {
+  return html`
+    <li class="event" data-tone=${tone}>
+      <header>${badge(title, tone)}<span class="faint">${source}</span>${ago(time)}</header>
+      ${text && html`<p>${text}</p>`}
+      ${outcome && html`<p class="ending">${outcome}</p>`}
+      ${finding?.ending && html`<p class="ending">${ENDINGS[finding.ending].sentence}</p>`}
+      ${finding && finding.watcher !== "person" && html`<${Marks} run=${run} finding=${finding} />`}
+    </li>`;
+}

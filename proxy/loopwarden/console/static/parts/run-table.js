@@ -1,6 +1,7 @@
 import { AppContext } from "../actions.js";
 import { ago, badge, compact, taskOf, toolName, whole } from "../format.js";
 import { html, useContext } from "../ui.js";
+import { endingBadge } from "./endings.js";
 import { Owner } from "./owner.js";
 import { cost } from "./spend.js";
 
@@ -9,12 +10,22 @@ const task = (run) => html`
   <a href="#/runs/${run.id}">${taskOf(run)}</a>
   <${Owner} name=${run.task && run.name} facts=${run.facts} />`;
 
+/**
+ * The watchers, the most that shadow mode would have done, and how the latest stall ended.
+ * @param {Api.RunView} run
+ */
+const findings = ({ watchers, would, ending }) => [
+  ...watchers.map(toolName),
+  ...would.slice(-1).map((action) => badge(`would ${action.replace("_", " ")}`, "shadow")),
+  ending && endingBadge(ending),
+];
+
 /** @type {[heading: string, style: string, cell: (run: Api.RunView) => unknown][]} */
 const COLUMNS = [
   ["State", "state", (run) => badge(run.state)],
   ["Task", "task", task],
   ["Key", "key", (run) => run.key],
-  ["Findings", "watchers", (run) => run.watchers.map(toolName)],
+  ["Findings", "watchers", findings],
   ["Steps", "number steps", (run) => whole(run.steps)],
   ["Tokens", "number tokens", (run) => compact(run.tokens)],
   ["Cost", "number", (run) => cost(run.spend)],

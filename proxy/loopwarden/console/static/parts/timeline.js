@@ -25,7 +25,7 @@ export function Timeline({ run }) {
   const [start, setStart] = useState(mostHidden); // Rows stay on the page as the run grows.
   const hidden = Math.min(start, mostHidden);
   const rows = items.slice(hidden).map(({ key, event, nudge = "", revision, entries }) => {
-    if (event) return html`<${EventRow} key=${key} event=${event} />`;
+    if (event) return html`<${EventRow} key=${key} run=${run.id} event=${event} />`;
     if (revision) return html`<li key=${key} class="told">${revision}</li>`;
     if (!entries) return html`<${NudgeRow} key=${key} text=${nudge} />`;
     if (entries.length > 1) return html`<${Fold} key=${key} run=${run} entries=${entries} />`;
