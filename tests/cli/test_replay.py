@@ -30,9 +30,11 @@ def test_a_person_sees_each_finding_and_a_summary(tmp_path):
     lines = done.stdout.splitlines()
     assert (done.returncode, done.stderr) == (0, "")
     assert lines[0] == "stuck (12 steps)"
-    assert [line.split()[1:3] for line in lines[1:4]] == [
+    assert [line.split()[1:3] for line in lines[1:6]] == [
         ["3", "nudge"],
         ["5", "nudge"],
+        ["6", "withhold"],
+        ["7", "withhold"],
         ["8", "halt"],
     ]
     assert "`deploy` was run 3 times" in lines[1]

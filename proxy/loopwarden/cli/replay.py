@@ -32,9 +32,7 @@ def replay(
     context: typer.Context,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[PATH]...", help=f"Logs, or folders of them. `-` is stdin. {KNOWN}"
-        ),
+        typer.Argument(metavar="PATH", help=f"Logs, or folders of them. `-` is stdin. {KNOWN}"),
     ] = None,
     config: OptionalConfigFile = None,
     policy: Annotated[
@@ -49,7 +47,7 @@ def replay(
     ] = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="PERIOD", help="Only a ledger's runs of the last 12h, 1d or so."),
+        typer.Option(metavar="WHEN", help="Only a ledger's runs since 12h or 7d ago, or a date."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line for each run.")] = False,
 ) -> None:
@@ -138,11 +136,11 @@ async def _replay_store(location: str, since: float, trial: Trial, as_json: bool
 
 
 def _moment(since: str) -> float:
-    units = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
-    try:
-        return time.time() - float(since[:-1]) * units[since[-1:]]
-    except (ValueError, KeyError):
-        fail("--since: write a time ago such as 12h or 7d")
+    from loopwarden.console.api.periods import moment
+    from loopwarden.console.http import ApiError
+
+    with failing_on(ApiError):
+        return moment("--since", since, time.time())
 
 
 def _note(lines: Iterable[str]) -> None:
