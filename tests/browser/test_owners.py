@@ -6,6 +6,7 @@ from tests.browser.looking import fact, polls
 from tests.console.searches import TRACE, C, send_runs
 from tests.console.test_scope import KEYS, LIMITED, configured
 from tests.support import chat, scripts
+from tests.support.proxy import listed
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -65,7 +66,16 @@ async def test_a_limited_token_has_a_console_of_its_own_keys(proxy, upstream, st
     await proxy.restart(configured())
     for name, key in KEYS.items():
         for steps in range(3):
-            await proxy.send([chat.user(f"A task of {name}."), *chat.loop(steps)[1:]], key=key)
+            await proxy.send(
+                [chat.user(f"A task of {name}."), *chat.loop(steps)[1:]], key=key, user=name
+            )
     await stranger.goto(f"{proxy.service.admin_url}/#token={LIMITED}")
     await expect(stranger.locator(".card h3")).to_have_text(["A task of ours."])
+    await expect(stranger.locator(".card .owner")).to_have_text(["ours"])
     await expect(tasks(stranger)).to_have_text(["A task of ours."])
+
+
+async def test_a_policy_that_a_label_can_choose_is_shown_as_in_use(proxy, page):
+    await proxy.restart(f"keys: [{listed(policy_by_label={'team=a': 'strict'})}]")
+    await page.goto("/#/policies")
+    await expect(page.get_by_role("region", name="strict")).to_contain_text("ci (by a label)")

@@ -9,7 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from loopwarden.cli.main import app
-from tests.support import scripts
+from tests.console.searches import C, send_runs
+from tests.support import chat, scripts
 from tests.support.proxy import eventually
 
 pytestmark = pytest.mark.commands
@@ -121,3 +122,30 @@ async def test_the_token_is_not_sent_to_the_agents_port(command, proxy, upstream
     assert "does not answer as the operators' port does" in done.stderr
     (probe,) = upstream.received
     assert "Authorization" not in probe.headers
+
+
+async def test_runs_are_found_and_shown_by_whose_they_are(command, proxy):
+    await send_runs(proxy)
+    heading, row = (
+        await command("runs", "--label", "job=7", "--label", "repo:api")
+    ).stdout.splitlines()
+    assert heading.split()[-2:] == ["OWNER", "TASK"]
+    assert "a, user u-1, repo=api, job=7" in row
+    searches = {"--search": "ärzte login", "--user": "u-1", "--client": "agent-a/1.0"}
+    for option, value in searches.items():
+        assert [run["name"] for run in (await answer(command, "runs", option, value))["runs"]] == [
+            "a"
+        ]
+    shown = (await command("runs", "show", C)).stdout.splitlines()
+    assert {f"Name: {C}", "Model: small", "Labels: repo=web, job=7, urgent"} <= set(shown)
+
+
+async def test_a_hold_names_its_owner_in_plain_text(command, proxy):
+    headers = {"x-loopwarden-run": "job", "x-loopwarden-labels": "team=a%1B[2Jb"}
+    await proxy.send(chat.loop(0), headers=headers)
+    await command("runs", "pause", "job")
+    sending = asyncio.create_task(proxy.send(chat.loop(1), headers=headers))
+    hold = await open_hold(command, proxy)
+    assert "  Owner: job, team=a [2Jb" in (await command("holds")).stdout.splitlines()
+    await command("holds", "decide", hold["id"], "stop")
+    await sending

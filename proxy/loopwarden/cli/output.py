@@ -5,10 +5,14 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
+
 from loopwarden.cli.api import View
+from loopwarden.supervision.facts import Facts, spelt_out
 from loopwarden.trajectory.text import excerpt, printable
 
 LONGEST_TEXT = 300
+LONGEST_OWNER = 40
 
 ENDINGS = {
     "recovered": "recovered",
@@ -31,13 +35,18 @@ def run_table(answer: View) -> Iterator[str]:
     if not answer["runs"]:
         yield "No runs."
         return
-    rows = [("RUN", "KEY", "STATE", "STEPS", "TOKENS", "AGE", "TASK")]
+    rows: list[tuple[str, ...]] = [
+        ("RUN", "KEY", "STATE", "STEPS", "TOKENS", "AGE", "OWNER", "TASK")
+    ]
     for main in answer["runs"]:
         for run in (main, *main.get("side_requests", ())):
             age = duration(time.time() - run["started"])
             counts = str(run["steps"]), f"{run['tokens']:,}", age
             task = run["task"] if run is main else f"(side request) {run['task']}"
-            rows.append((run["id"], run["key"], run["state"], *counts, task))
+            owner = excerpt(_owner(run), LONGEST_OWNER)
+            rows.append((run["id"], run["key"], run["state"], *counts, owner, task))
+    if not any(row[-2] for row in rows[1:]):
+        rows = [(*row[:-2], row[-1]) for row in rows]
     yield from table(rows)
     if answer["next"]:
         yield f"For older runs, add: --cursor {answer['next']}"
@@ -46,6 +55,9 @@ def run_table(answer: View) -> Iterator[str]:
 def run_page(run: View) -> Iterator[str]:
     yield f"Run {run['id']}, key {run['key']}, policy {run['policy']}: {run['state']}"
     yield f"Steps: {run['steps']}. Tokens: {run['tokens']:,}."
+    for title, claim in {"name": run["name"], **run.get("facts", {})}.items():
+        if claim:
+            yield f"{title.capitalize()}: {spelt_out(claim) if isinstance(claim, dict) else claim}"
     yield ""
     entries = [(entry["at"], 0.0, list(_entry(entry))) for entry in run["timeline"]]
     events = [(at, when, [f"      ! {text}"]) for at, when, text in _events(run)]
@@ -66,6 +78,8 @@ def hold_cards(answer: View) -> Iterator[str]:
         yield f"  {hold['reason']}"
         if hold["task"]:
             yield f"  Task: {_short(hold['task'])}"
+        if owner := _owner(hold):
+            yield f"  Owner: {_short(owner)}"
         if hold["last_tools"]:
             yield f"  Last tools: {', '.join(hold['last_tools'])}"
         for call in hold["shown"]:
@@ -124,6 +138,11 @@ def _notes(finding: View) -> str:
     if finding.get("mark"):
         notes.append(f"marked {finding['mark']} by {finding['marked_by']}")
     return f" [{'; '.join(filter(None, notes))}]" if any(notes) else ""
+
+
+def _owner(view: View) -> str:
+    """A proxy of an earlier release sends no facts."""
+    return msgspec.convert(view.get("facts", {}), Facts).summary(view.get("name", ""))
 
 
 def _with_message(words: str, record: View) -> str:

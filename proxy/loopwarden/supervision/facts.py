@@ -37,8 +37,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
 
     def summary(self, run_name: str) -> str:
         """Whose run it is, in one line, which is empty if the client has not said."""
-        labels = (f"{name}={value}" if value else name for name, value in self.labels.items())
-        return ", ".join(filter(None, (run_name, self.user and f"user {self.user}", *labels)))
+        user = self.user and f"user {self.user}"
+        return ", ".join(filter(None, (run_name, user, spelt_out(self.labels))))
 
     def words(self) -> Iterator[str]:
         """What a search for words looks through."""
@@ -66,6 +66,10 @@ def bounded(pairs: Iterable[tuple[str, str]], key: str) -> dict[str, str]:
         text = REDACTED if is_secret else excerpt(value, LONGEST_VALUE, key)
         kept.setdefault(excerpt(name, LONGEST_NAME, key), text)
     return kept
+
+
+def spelt_out(pairs: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" if value else name for name, value in pairs.items())
 
 
 def _has(pairs: dict[str, str], wanted: str) -> bool:

@@ -95,5 +95,13 @@ class HoldRoutes:
     async def _views(self, found: Sequence[tuple[OpenRun, Hold]]) -> list[schema.HoldWithTask]:
         ledger = self._ledger
         tasks = await reports.tasks_of(ledger, (opened.run for opened, _ in found))
-        holds = [views.hold(ledger, one, hold) for one, hold in found]
-        return [views.build(schema.HoldWithTask, one, task=tasks.get(one.run, "")) for one in holds]
+        return [
+            views.build(
+                schema.HoldWithTask,
+                views.hold(ledger, opened, hold),
+                task=tasks.get(opened.run.id, ""),
+                name=opened.run.name,
+                facts=opened.run.facts,
+            )
+            for opened, hold in found
+        ]

@@ -70,11 +70,13 @@ class ReportRoutes:
         settings = self._settings()
         keys = [views.build(schema.KeyView, key) for key in settings.keys]
         if settings.unknown_keys == "pass":
-            keys.append(schema.KeyView(name=UNKNOWN, policy=DEFAULT, upstream=DEFAULT))
+            keys.append(
+                schema.KeyView(UNKNOWN, policy=DEFAULT, upstream=DEFAULT, policies=(DEFAULT,))
+            )
         scope, policies = request[SCOPE], settings.policies
         if scope.keys:
             keys = [key for key in keys if scope.has_key(key.name)]
-            policies = {key.policy: policies[key.policy] for key in keys}
+            policies = {name: policies[name] for key in keys for name in key.policies}
         return json_response(schema.PolicyList(keys, policies, Policy(), settings.transcripts))
 
 

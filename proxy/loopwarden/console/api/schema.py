@@ -94,6 +94,8 @@ class HoldView(Struct):
 
 class HoldWithTask(HoldView):
     task: str
+    name: str
+    facts: Facts
 
 
 class HoldList(Struct):
@@ -286,6 +288,8 @@ class KeyView(Struct):
     name: str
     policy: str
     upstream: str
+    policies: tuple[str, ...]
+    """Its own, and those that its labels can choose."""
 
 
 class PolicyList(Struct):

@@ -10,7 +10,7 @@ const KEPT = { none: "No text is", excerpts: "Excerpts are", all: "All text is" 
 export function Page({ data }) {
   const { keep, days } = data.transcripts;
   const period = keep === "none" ? "" : `, for ${count(days, "day")}`;
-  const used = new Set(data.keys.map((key) => key.policy));
+  const used = new Set(data.keys.flatMap((key) => key.policies));
   const unused = Object.keys(data.policies).filter((name) => !used.has(name));
   /** @param {string} name */
   const panel = (name) => html`<${Policy} key=${name} name=${name} data=${data} />`;
@@ -29,10 +29,11 @@ export function Page({ data }) {
 /** @param {{name: string, data: Api.PolicyList}} props */
 function Policy({ name, data }) {
   const policy = data.policies[name];
-  const keys = data.keys.filter((key) => key.policy === name);
+  const keys = data.keys.filter((key) => key.policies.includes(name));
   const links = keys.map((key) => {
     const label = key.name === "unknown" ? "unlisted keys" : key.name;
-    return html`<a href=${runsOfKey(key.name)} title="Upstream: ${key.upstream}">${label}</a>`;
+    const how = key.policy === name ? "" : " (by a label)";
+    return html`<a href=${runsOfKey(key.name)} title="Upstream: ${key.upstream}">${label}${how}</a>`;
   });
   const watching = Object.entries(policy.watchers)
     .filter(([, settings]) => settings.enabled && policy.mode !== "off")

@@ -5,6 +5,7 @@ import { now, post } from "../api.js";
 import { badge, count, duration, Fact, sentence, taskOf, toolName } from "../format.js";
 import { html, useLayoutEffect, useState } from "../ui.js";
 import { HoldCalls, Preview, PreviewButton } from "./inspector.js";
+import { Owner } from "./owner.js";
 import { usePlaces, useSteadiness } from "./places.js";
 
 /** @typedef {Api.DecisionView["outcome"]} Outcome */
@@ -75,6 +76,7 @@ function Card({ hold }) {
         ${!decision && html`<span class="deadline">${deadline(hold)}</span>`}
       </header>
       ${task && html`<h3 class="clamp"><a href="#/holds/${hold.id}">${task}</a></h3>`}
+      ${"facts" in hold && html`<${Owner} name=${hold.name} facts=${hold.facts} />`}
       <p>${sentence(hold.reason)}</p>
       ${awaitsClient(hold) && html`<p class="left">${decision ? HAD_LEFT : HAS_LEFT}</p>`}
       <dl class="facts">
