@@ -186,5 +186,5 @@ def _adding(policy: Policy, setting: str, rules: Sequence[Any], what: str) -> Ex
 
 
 def _switching_off(watchers: Sequence[str]) -> Excuse:
-    meaning = f"Switches {' and '.join(watchers)} off, for every run under the policy."
+    meaning = f"Switches watchers off for every run under the policy: {', '.join(watchers)}."
     return Excuse(meaning, {"watchers": dict.fromkeys(watchers, False)})
