@@ -69,15 +69,19 @@ async def test_idle_runs_make_room_before_live_ones_are_packed(proxy, crowded, m
     assert await proxy.metric("cache_evictions_total", kind="packed") == 0
 
 
-async def test_a_packed_run_keeps_its_nudges_and_is_halted(proxy, upstream):
-    runs_cache, nudges = proxy.service.ledger.cache, []
-    for step in range(12):
-        reply = await proxy.send(chat.loop(step, "Ship it. " * 80))
-        if reply.action == "halt":
-            break
-        nudges.append(upstream.last.nudges)
-        runs_cache.get(reply.run).pack()
-    assert (reply.action, nudges[-1], sorted(nudges)) == ("halt", 2, nudges)
+async def test_a_packed_run_is_nudged_and_halted_like_any_other(proxy, upstream):
+    async def play(task, is_packed):
+        seen = []
+        for step in range(14):
+            reply = await proxy.send(chat.loop(step, task * 80))
+            seen.append((reply.action, upstream.last.nudges))
+            if is_packed:
+                proxy.service.ledger.cache.get(reply.run).pack()
+        return seen
+
+    plain = await play("Ship it. ", is_packed=False)
+    assert await play("Ship that. ", is_packed=True) == plain
+    assert {"nudge", "halt"} <= {action for action, _ in plain}
     assert await proxy.metric("cache_misses_total") == 0
 
 

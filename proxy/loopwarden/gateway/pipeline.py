@@ -24,6 +24,7 @@ from loopwarden.gateway.actions.veto import veto
 from loopwarden.gateway.deciding import Decisions
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.gateway.inbound.body import Intake
+from loopwarden.gateway.inbound.cohort import Cohort
 from loopwarden.gateway.outgoing import outgoing, without_follow_up
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.reply.buffered import Proposal, deliver, deliver_error
@@ -51,7 +52,9 @@ class Pipeline:
         lapses: Lapses,
         clock: Callable[[], float],
     ) -> None:
-        self._runs = Refreshes(Runs(ledger, record.journal.accepted_keys), record.journal)
+        self._cohort = Cohort()
+        runs = Runs(ledger, record.journal.accepted_keys, self._cohort)
+        self._runs = Refreshes(runs, record.journal)
         self._decide = Decisions(ledger, record.journal, record.spend, reviews, lapses)
         self._model = Model(record)
         self.holds = Holds(ledger, record.journal, self._model, metrics)
@@ -75,11 +78,15 @@ class Pipeline:
         over: ExitStack,
     ) -> web.StreamResponse:
         arrived, dialect = self._clock(), endpoint.dialect
-        raw, began = await intake.read(http), time.monotonic()
+        raw = await intake.read(http)
+        if intake.open_requests > 1:
+            await self._cohort.join()
+        began = time.monotonic()
         try:
             request = await self._runs.locate(Incoming(http, endpoint, raw, arrived, over), caller)
             if isinstance(request, web.Response):  # The upstream has refused a new token.
                 return request
+            await self._cohort.keep_step()
             situation = await self._decide.situation_of(request)
             verdict = await self._decide.on_request(request, situation)
             if situation.policy.mends:
@@ -94,6 +101,7 @@ class Pipeline:
 
         ours = OurHeaders(request, verdict)
         try:
+            await self._cohort.keep_step()
             if request.compacts:
                 return await self._model.compact(request, body)
             if not request.is_step:

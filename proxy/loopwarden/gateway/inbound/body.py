@@ -27,6 +27,10 @@ class Intake:
         self._open: dict[int, int] = {}  # The bytes that each open request holds.
         self._bytes = 0
 
+    @property
+    def open_requests(self) -> int:
+        return len(self._open)
+
     def admit(self, request: web.BaseRequest) -> None:
         if len(self._open) >= MOST_OPEN_REQUESTS:
             raise Overloaded(f"{MOST_OPEN_REQUESTS} requests are open already. Try again.")

@@ -20,6 +20,7 @@ from loopwarden.dialects.routes import Endpoint
 from loopwarden.dialects.sizes import SLICE_MESSAGES, check_size
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.gateway.inbound.body import paced
+from loopwarden.gateway.inbound.cohort import Cohort
 from loopwarden.gateway.inbound.stored import check_owner
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.runs.claims import Claims
@@ -60,7 +61,8 @@ class Incoming(NamedTuple):
 
 
 class Runs:
-    def __init__(self, ledger: Ledger, accepted_keys: Container[str]) -> None:
+    def __init__(self, ledger: Ledger, accepted_keys: Container[str], cohort: Cohort) -> None:
+        self._cohort = cohort
         self._ledger = ledger
         self._chains = Chains(ledger)
         self._parents = Parents(ledger, self._chains)
@@ -79,6 +81,7 @@ class Runs:
             await check_owner(self._chains, caller.owner, dialect.references(parse(raw)))
         reading = self._reader.reading(caller.key, caller.policy.tuning)
         read = await self._read(dialect, raw, reading)
+        await self._cohort.keep_step()
         body, history, messages = read.body, read.history, read.messages
         if dialect.parent(body):
             raw, history, messages, link = await rebuild(
