@@ -75,8 +75,10 @@ def read_options():
 
 options = read_options()
 gc.freeze()  # A full collection in this process would count as a pause.
-try:
-    for name in options.part:
+failures = []
+for name in options.part:
+    try:
         uvloop.run(PARTS[name](options))
-except Spoilt as error:
-    sys.exit(str(error))
+    except Spoilt as error:
+        failures.append(f"The part `{name}` has failed. {error}")
+sys.exit("\n".join(failures) or None)

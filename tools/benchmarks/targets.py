@@ -54,11 +54,6 @@ class Target:
     def memory_mb(self):
         return psutil.Process(self.pid).memory_info().rss / 1e6
 
-    def peak_mb(self):
-        """On Linux alone."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
     async def metric(self, name, **labels):
         """The sum of the series of `loopwarden_<name>` that have these labels."""
         async with ClientSession() as session, session.get(f"{self.admin_url}/metrics") as answer:
