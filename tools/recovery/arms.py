@@ -24,7 +24,7 @@ class Arm(NamedTuple):
 
 
 def standard_policies(stronger: str | None) -> dict[str, Json]:
-    policies = {
+    policies: dict[str, Json] = {
         OFF: {"mode": "off"},
         "nudges": {"escalation": {"remedies": []}},
         "withhold": {"escalation": {"remedies": ["withhold"]}},

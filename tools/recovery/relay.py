@@ -59,7 +59,7 @@ class Relay:
                 text = await response.text()
                 shown = text.replace(self._key, "[key]") if self._key else text
                 raise NoReply(f"status {response.status}, {shown[:300]!r}")
-            return await response.json()
+            return dict(await response.json())
 
 
 @asynccontextmanager
