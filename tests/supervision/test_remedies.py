@@ -86,6 +86,12 @@ def test_a_limp_withholds_the_call_that_fails_and_not_the_edits():
     assert (stuck.tool, len(stuck.calls)) == ("run_tests", 1)
 
 
+def test_a_run_that_moves_to_another_loop_loses_that_tool_and_gets_the_first_back():
+    steps = [*failing(6), *(did("search", "staging", name="hosts") for _ in range(2))]
+    findings = [one.finding for one in verdicts(transcript(*steps), **WITHHOLD)]
+    assert [one.stuck.tool for one in findings if one.action == "withhold"] == ["deploy", "search"]
+
+
 def test_each_call_of_a_cycle_is_withheld():
     assert len(withheld([*reading("a", "b")] * 8).calls) == 2
 

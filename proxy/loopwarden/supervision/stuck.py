@@ -27,6 +27,8 @@ class StuckCalls:
 
     def __init__(self) -> None:
         self._stale: deque[Seen] = deque(maxlen=REMEMBERED)
+        self._lap: deque[Seen] = deque(maxlen=REMEMBERED)
+        """The stale calls since the run last tried something new, however little that brought."""
         self._latest: tuple[Seen, ...] = ()
         self._progress: Counter[str] = Counter()
 
@@ -34,9 +36,12 @@ class StuckCalls:
         self._latest = step.seen
         if step.progressed:
             self._stale.clear()
+        if step.progressed or any(one.novelty is Novelty.SLIGHT for one in step.seen):
+            self._lap.clear()
         for seen in step.seen:
             if seen.novelty in STALE:
                 self._stale.append(seen)
+                self._lap.append(seen)
             elif seen.novelty in (Novelty.NEW, Novelty.MOVED):
                 self._progress[seen.attempt.tool] += 1
 
@@ -47,7 +52,8 @@ class StuckCalls:
         if not (suspects and self._latest):
             return NOT_STUCK
         calls = tuple(dict.fromkeys(one.attempt.call for one in suspects))
-        last = next((one for one in reversed(suspects) if one.failure), suspects[-1])
+        current = [one for one in self._lap if one.attempt.tool] or suspects
+        last = next((one for one in reversed(current) if one.failure), current[-1])
         return Stuck(calls, "" if self._needs_the_tool(last) else last.attempt.tool)
 
     def _needs_the_tool(self, seen: Seen) -> bool:
