@@ -1,8 +1,10 @@
+import json
+
 import pytest
 
 from loopwarden.dialects import events
 from loopwarden.dialects.bodies import Unreadable
-from loopwarden.dialects.metering import Edges
+from loopwarden.dialects.metering import TAIL, Edges
 from loopwarden.dialects.routes import CHAT, RESPONSES
 from tests.support import chat
 from tests.support.scripts import Call, Move
@@ -67,3 +69,14 @@ def test_responses_items_that_have_no_index_are_assembled_once_each():
         events.typed("response.completed", response={"output": calls}),
     ]
     assert RESPONSES.assemble(stream)["output"] == calls
+
+
+@pytest.mark.parametrize("size", [7, 1_000, 1 << 20])
+@pytest.mark.parametrize("last", ["response.completed", "response.output_item.done"])
+def test_a_streams_end_is_known_though_its_last_event_is_longer_than_the_tail(size, last):
+    event = {"type": last, "response": {"instructions": "Be brief. " * TAIL}}
+    stream = f'data: {{"type": "response.created"}}\n\ndata: {json.dumps(event)}\n\n'.encode()
+    edges = Edges()
+    for start in range(0, len(stream), size):
+        edges.add(stream[start : start + size])
+    assert edges.ends_with(RESPONSES.stream_endings) == (last == "response.completed")

@@ -23,6 +23,8 @@ _NOT_SAID = {"type", "role", "id", "signature", "stop_reason", "extra_content"}
 _STREAM_BYTES_PER_CHARACTER = 50
 """A token of four characters comes in an event of about 200 bytes."""
 
+_LINE_OPENING = 256
+
 _BLOB_STARTS = (b";base64,", b'"data":"', b'"data": "')
 _BLOB_WEIGHT = 4_096
 _DECODER = json.JSONDecoder()
@@ -41,6 +43,8 @@ class Edges:
         self.head = b""
         self._tail: deque[bytes] = deque()
         self._tail_size = 0
+        self._cut_line = b""
+        """The opening of the line in which the tail begins."""
 
     def add(self, chunk: bytes) -> None:
         self.called = self.called or self._call_marker in chunk
@@ -52,13 +56,19 @@ class Edges:
         self._tail.append(chunk)
         self._tail_size += len(chunk)
         while self._tail_size - len(self._tail[0]) >= TAIL:
-            self._tail_size -= len(self._tail.popleft())
+            self._drop(self._tail.popleft())
+
+    def _drop(self, chunk: bytes) -> None:
+        self._tail_size -= len(chunk)
+        _, breaks, rest = chunk.rpartition(b"\n")
+        self._cut_line = (rest if breaks else self._cut_line + rest)[:_LINE_OPENING]
 
     def tail(self) -> bytes:
         return b"".join(self._tail)[-TAIL:]
 
     def ends_with(self, endings: Sequence[bytes]) -> bool:
-        tail = self.tail()
+        """The last event of Responses repeats the prompt and the reply, so it can be any size."""
+        tail = b"".join((self._cut_line, *self._tail))
         self.called = self.called or self._call_marker in tail  # It may have been split.
         return any(ending in tail for ending in endings)
 
