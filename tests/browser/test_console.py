@@ -35,9 +35,11 @@ async def test_a_run_appears_and_its_loop_is_folded(page, upstream, new_agent):
     upstream.script = stuck
     await new_agent().run()
     await page.get_by_role("link", name="Ship it.").click()
-    await expect(page.locator(".fold .times")).to_have_text(["×3", "×2", "×3"])
-    await expect(page.locator(".event .badge")).to_have_text(["Nudged", "Nudged", "Halted"])
-    await expect(page.locator(".fold .badge")).to_have_text(["evidence"] * 3)
+    await expect(page.locator(".fold .times")).to_have_text(["×3", "×2"])
+    await expect(page.locator(".event .badge")).to_have_text(
+        ["Nudged", "Nudged", "Call withheld", "Call withheld", "Halted"]
+    )
+    await expect(page.locator(".fold .badge")).to_have_text(["evidence"] * 2)
 
 
 async def test_a_card_is_decided_by_keyboard_and_polling_keeps_what_was_typed(

@@ -82,7 +82,7 @@ async def test_whether_a_halt_fails_the_job(
     in_job, upstream, tmp_path, flags, variables, status, halted
 ):
     def script(seen):
-        gives_up = seen.steps > 9 or "Give up, then." in seen.texts
+        gives_up = seen.steps > 13 or "Give up, then." in seen.texts
         return (scripts.answers if gives_up else scripts.stuck)(seen)
 
     upstream.script = script

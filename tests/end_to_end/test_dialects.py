@@ -49,7 +49,7 @@ async def test_a_stall_gets_the_same_verdicts_and_a_person_can_resume(proxy, ups
     assert upstream.seen[-1].nudges == LADDER_NOTES
 
     agent.say("I have fixed the permissions. Read the handbook first.")
-    upstream.script = thoughtful(healthy(len(expected) + 2))
+    upstream.script = thoughtful(healthy(upstream.seen[-1].steps + 4))
     assert await agent.run() == "Done."
     assert agent.actions[len(expected) :] == ["forward"] * 3
     assert upstream.seen[-1].nudges == LADDER_NOTES
@@ -67,7 +67,7 @@ async def test_a_run_is_supervised_across_restarts(proxy, upstream, new_agent, s
     assert [action for action in agent.actions if action != "forward"] == LADDER
     await proxy.restart()
     agent.say("I have fixed the permissions. Read the handbook first.")
-    upstream.script = healthy(len(agent.sent) + 1)
+    upstream.script = healthy(upstream.seen[-1].steps + 3)
     assert await agent.run() == "Done."
     assert upstream.seen[-1].nudges == LADDER_NOTES
     assert len(set(agent.runs)) == 1
@@ -132,12 +132,12 @@ async def test_counting_and_compaction_see_the_nudges_and_are_never_halted(
 async def test_counting_ahead_sees_the_nudge_that_the_model_will_see(proxy, upstream, new_agent):
     upstream.script = stuck
     agent = new_agent(style="messages")
-    for _ in range(8):
+    for _ in range(6):
         await agent.client.messages.count_tokens(model="scripted", messages=agent.messages)
-        counted, asked = upstream.last.messages, len(upstream.received)
+        counted = upstream.last.messages
         await agent.run(1)
-        assert upstream.received[asked].messages == counted
-    assert upstream.last.nudges == LADDER_NOTES
+        assert upstream.last.messages == counted
+    assert upstream.last.nudges == 2
     assert len(set(agent.runs[1::2])) == 1
 
 

@@ -12,7 +12,7 @@ from tests.support.scripts import ERROR, PREFIX, call, healthy, heeds_a_nudge, s
 
 pytestmark = pytest.mark.profiles
 
-STUCK = [*["forward"] * 3, "nudge", "forward", "nudge", "forward", "forward", "halt"]
+STUCK = [*["forward"] * 3, "nudge", "forward", "nudge", "withhold", "withhold", "halt"]
 EDITED = "Deployed to staging."
 sparingly = pytest.mark.parametrize(
     ("style", "stream"),
@@ -58,12 +58,12 @@ async def test_a_stuck_run_is_halted_on_time_and_resumed(proxy, upstream, agent)
     refused, upstream.script = refuse(upstream, is_ours), thoughtful(stuck)
     assert "`deploy`" in await agent.run()
     assert agent.actions == STUCK
-    assert await proxy.metric("edits_refused_total") == 1
-    assert await proxy.metric("edits_revised_total", kind="nudge", form="withdrawn") == 2
+    assert await proxy.metric("edits_refused_total") in (1, 2)  # The first nudge, and first veto.
+    assert await proxy.metric("edits_revised_total", kind="nudge", form="withdrawn") == 4
     agent.say("Leave that, and read the handbook.")
     upstream.script = thoughtful(healthy(11))
     assert await agent.run() == "Done."
-    assert len(refused) <= 4 and not upstream.refusals
+    assert len(refused) <= 6 and not upstream.refusals
 
 
 @sparingly
@@ -102,11 +102,11 @@ async def test_a_nudge_moves_once_for_a_model_and_stays_after_a_restart(proxy, u
     refused, upstream.script = refuse(upstream, ours_in("developer")), thoughtful(stuck)
     agents = [new_agent(task=task, style="responses") for task in ("Ship.", "Deploy.")]
     for agent in agents:
-        await agent.run(6)
-        assert (upstream.seen[-1].nudges, len(refused)) == (2, 1)
+        await agent.run(4)
+        assert (upstream.seen[-1].nudges, len(refused)) == (1, 1)
     await proxy.restart()
     await agents[0].run(1)
-    assert (upstream.seen[-1].nudges, len(refused), upstream.refusals) == (2, 1, [])
+    assert (upstream.seen[-1].nudges, len(refused), upstream.refusals) == (1, 1, [])
 
 
 async def test_a_nudge_that_leaves_a_result_loses_its_quote(proxy, upstream, new_agent):

@@ -89,6 +89,9 @@ async def _traffic(fleet):
         await fleet.send(steps % 2, "roaming", chat.loop(steps), model="unpriced")
         for key in ("control", "treated"):
             await fleet.send(steps % 2, key, chat.loop(steps, "Try it."))
+    stalled = chat.loop(3, "Keep at it.")
+    await fleet.send(0, "control", stalled)
+    await fleet.send(0, "control", stalled + chat.step("call_last", result="Deployed."))
     await fleet.send(1, "roaming", chat.loop(4), model="unpriced")  # A resend, to the other one.
     unanswered = chat.loop(1, "Mend it.")[:-1]
     await fleet.send(0, "roaming", [*unanswered, chat.user("Go on.")], model="unpriced")
