@@ -185,7 +185,7 @@ class Ledger:
     async def decide(self, opened: OpenRun, hold: Hold, decision: Decision) -> Decision:
         """Records a decision on a hold. Returns the first one, which is the one that counts."""
         first = await self.record(opened, slots.decision(hold.id), decision)
-        if first is decision:
+        if first == decision:  # A waiting request may have read it back from the store by now.
             by = "person" if decision.by else "timeout"
             self._metrics.decisions[opened.run.key, decision.outcome, by].inc()
         return first
