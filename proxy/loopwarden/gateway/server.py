@@ -77,6 +77,7 @@ class Gateway:
                     return await self._pipeline.supervise(request, caller, endpoint, self._intake)
                 finally:
                     caller.end_trial()
+            await self._passthrough.check(request, caller, route)
             self._metrics.requests[caller.name, OTHER, Action.FORWARD].inc()
             return await self._passthrough.pass_on(request, caller, route)
         except ProxyError as error:

@@ -21,24 +21,26 @@ class Passthrough:
         self._background = background
         self._chains = chains
 
-    async def pass_on(
-        self, request: web.BaseRequest, caller: Caller, route: str
-    ) -> web.StreamResponse:
-        is_upgrade = request.headers.get("upgrade", "").lower() == "websocket"
+    async def check(self, request: web.BaseRequest, caller: Caller, route: str) -> None:
+        """Raises a `ProxyError` if the request may not be passed on."""
+        is_upgrade = _is_upgrade(request)
         if is_upgrade:
             routes.check_socket(route)
         may_call = is_upgrade or (request.method == "POST" and not routes.calls_no_tools(route))
         if may_call and caller.policy.binds_calls:
             raise Unchecked("This key's policy has tool rules, and this route cannot be checked.")
-        if is_upgrade:
+        if caller.upstream.has_key and routes.stored_ids(route) and not is_upgrade:
+            await check_owner(self._chains, caller.owner, routes.stored_ids(request.path) or [""])
+
+    async def pass_on(
+        self, request: web.BaseRequest, caller: Caller, route: str
+    ) -> web.StreamResponse:
+        """Sends on a request that has passed `check`."""
+        if _is_upgrade(request):
             return await relay_socket(request, caller.upstream)
-        if caller.upstream.has_key:
-            if routes.stored_ids(route):
-                await check_owner(
-                    self._chains, caller.owner, routes.stored_ids(request.path) or [""]
-                )
-            elif request.method == "POST" and routes.stores_something(route):
-                return await self._create_conversation(request, caller)
+        is_new = request.method == "POST" and not routes.stored_ids(route)
+        if caller.upstream.has_key and is_new and routes.stores_something(route):
+            return await self._create_conversation(request, caller)
         if ids := routes.stored_ids(request.path):
             return await self._fetch_stored(request, caller, ids[0])
         return await pass_through(request, caller, None)
@@ -67,6 +69,10 @@ async def pass_through(
     body = _body_of(request) if raw is None else raw
     with await caller.upstream.send(request, body) as answer:
         return await relay(request, answer, {})
+
+
+def _is_upgrade(request: web.BaseRequest) -> bool:
+    return request.headers.get("upgrade", "").lower() == "websocket"
 
 
 def _body_of(request: web.BaseRequest) -> StreamReader | None:
