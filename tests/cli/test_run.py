@@ -33,6 +33,20 @@ client = client_for(os.environ["OPENAI_BASE_URL"], "dummy")
 print(asyncio.run(work(client, "Ship it.", lambda *step: asyncio.sleep(0))))
 """
 
+TRIES_A_SOCKET_FIRST = """
+import http.client, json, os
+
+def ask(method, body=None, **headers):
+    proxy = http.client.HTTPConnection(os.environ["OPENAI_BASE_URL"].split("/")[2])
+    proxy.request(method, "/v1/responses", body, {"Authorization": "Bearer dummy", **headers})
+    reply = proxy.getresponse()
+    reply.read()
+    print(reply.status)
+
+ask("GET", Upgrade="websocket", Connection="Upgrade")
+ask("POST", json.dumps({"model": "novel:1", "input": "Hello."}))
+"""
+
 
 @pytest.fixture
 def base_urls(upstream):
@@ -45,6 +59,28 @@ def wrap(tmp_path, base_urls):
         return asyncio.to_thread(run, "run", *arguments, home=tmp_path, **base_urls | variables)
 
     return wrap
+
+
+async def test_a_fallback_from_a_websocket_is_one_request(wrap, upstream):
+    upstream.script = scripts.answers
+    done = await wrap("--", sys.executable, "-c", TRIES_A_SOCKET_FIRST)
+    assert done.stdout.split() == ["426", "200"]
+    assert "Requests: 1." in done.stderr
+    assert "refused" not in done.stderr
+    assert "not supervised" not in done.stderr
+
+
+async def test_the_line_offered_for_a_missing_price_lifts_the_halt(wrap, upstream, tmp_path):
+    upstream.script = scripts.answers
+    job = ("--fail-on-halt", "--max-usd", 5, "--", sys.executable, "-c", TRIES_A_SOCKET_FIRST)
+    halted = await wrap(*job)
+    assert (halted.returncode, len(upstream.received)) == (3, 0)
+
+    offer = halted.stderr.splitlines()[-1].removeprefix("loopwarden:")
+    (tmp_path / "prices.yaml").write_text(offer.replace("DOLLARS", "2"))
+    priced = await wrap("--config", "prices.yaml", *job)
+    assert (priced.returncode, len(upstream.received)) == (0, 1)
+    assert "DOLLARS" not in priced.stderr
 
 
 async def test_each_sdk_reaches_the_upstream_that_it_had(wrap, upstream, tmp_path):

@@ -56,7 +56,7 @@ async def supervise(
     exit_status = command_status or (HALTED if fail_on_halt and tally.halted else 0)
     summary = summarise(service, tally, command_status, exit_status)
     if status is not None:
-        for line in lines_of(summary, service.metrics):
+        for line in lines_of(summary, service.metrics, tally.unpriced):
             _say(line)
     if summary_file and not _write(summary_file, json.format(json.encode(summary)) + b"\n"):
         return exit_status or 1

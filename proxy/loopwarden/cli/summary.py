@@ -1,8 +1,11 @@
 """What happened while `loopwarden run` ran its command, as lines to read and as JSON."""
 
+import json
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from loopwarden.dialects.errors import UpgradeRefused
 from loopwarden.dialects.routes import PROVIDERS
 from loopwarden.gateway.recording.observer import Observer
 from loopwarden.gateway.request import Request
@@ -10,9 +13,10 @@ from loopwarden.service import Service
 from loopwarden.supervision.ceiling import dollars
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.runs import State
+from loopwarden.supervision.spending import Unpriced
 from loopwarden.supervision.verdict import Verdict
 from loopwarden.telemetry.metrics import OTHER, Lapse, Metrics
-from loopwarden.trajectory.text import storable
+from loopwarden.trajectory.text import excerpt, storable
 from loopwarden.trajectory.usage import Spend
 from loopwarden.watchers.base import Action
 
@@ -52,6 +56,8 @@ class Tally(Observer):
 
     def __init__(self) -> None:
         self.runs: dict[str, RunSummary] = {}
+        self.unpriced: set[str] = set()
+        """The models that were not asked, because they have no price."""
         self._halts: dict[str, Halt] = {}
 
     @property
@@ -62,6 +68,8 @@ class Tally(Observer):
         if verdict.action is Action.HALT and (finding := verdict.finding):
             reason = storable(finding.evidence.sentence(quote=False), request.caller.key)
             self._halts[request.opened.run.id] = Halt(finding.watcher, reason)
+            if isinstance(finding.evidence, Unpriced):
+                self.unpriced.add(excerpt(request.model, 256, request.caller.key))
 
     def ended(self, request: Request, action: Action) -> None:
         if not (request.is_step or request.compacts):
@@ -98,7 +106,7 @@ def summarise(service: Service, tally: Tally, command_status: int, exit_status: 
     )
 
 
-def lines_of(summary: Summary, metrics: Metrics) -> list[str]:
+def lines_of(summary: Summary, metrics: Metrics, unpriced: set[str]) -> list[str]:
     total = metrics.total
     if not summary.requests + total("refusals"):
         variables = " or ".join(provider.url_variables[0] for provider in PROVIDERS)
@@ -111,6 +119,7 @@ def lines_of(summary: Summary, metrics: Metrics) -> list[str]:
         f"Interventions: {_listed(summary.interventions) or 'none'}.",
         f"Spent: {dollars(spend['usd'] + spend['review_usd'])}{limit}.",
     ]
+    fallbacks = total("refusals", code=UpgradeRefused.code)  # The client asks again over HTTP.
     notes = {
         "Of that, on the reviewer": spend["review_usd"] and dollars(spend["review_usd"]),
         "Requests whose usage was estimated": spend["estimated"],
@@ -118,13 +127,24 @@ def lines_of(summary: Summary, metrics: Metrics) -> list[str]:
         "Requests not in that sum, since they were not supervised": summary.uncounted_requests,
         "In shadow mode, recorded only": _listed(summary.shadow_interventions),
         "Recovered after a nudge": total("recoveries", mode="enforce"),
-        "Requests refused": total("refusals"),
+        "Requests refused": total("refusals") - fallbacks,
         "Upstream errors": total("upstream_errors"),
         "Runs that ended halted": summary.halted and f"{summary.halted} of {len(summary.runs)}",
     }
     lines += [f"{label}: {value}." for label, value in notes.items() if value]
     halts = [f"  {run.name or run.id}: {run.halt.reason}" for run in summary.runs if run.halt]
-    return lines + halts[:MOST_HALTS_SHOWN]
+    return lines + halts[:MOST_HALTS_SHOWN] + _how_to_price(unpriced)
+
+
+def _how_to_price(models: set[str]) -> list[str]:
+    if not models:
+        return []
+    names = (json.dumps(model) for model in sorted(models)[:MOST_HALTS_SHOWN])
+    prices = ", ".join(f"{name}: {{input: DOLLARS, output: DOLLARS}}" for name in names)
+    return [
+        "Put your provider's prices for a million tokens in a file, and pass it with --config:",
+        f"  prices: {{{prices}}}",
+    ]
 
 
 def _interventions(metrics: Metrics, mode: Mode) -> dict[str, int]:
