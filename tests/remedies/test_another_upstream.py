@@ -21,6 +21,7 @@ from tests.support.upstream import serving
 
 IN_EACH_DIALECT = pytest.mark.parametrize("style", ["chat", "responses", "messages"])
 SECRET = "secret-of-the-client"
+MCP_TOOL = {"type": "mcp", "server_label": "docs", "authorization": SECRET}
 
 
 @pytest.fixture
@@ -59,9 +60,15 @@ async def test_nothing_of_the_clients_account_goes_there(other, proxy, has_key):
         headers={"api-key": KEY} | dict.fromkeys(names, SECRET),
         user=SECRET,
         api_key=SECRET,
+        aws_secret_access_key=SECRET,
+        azure_ad_token=SECRET,
+        vertex_credentials=SECRET,
+        litellm_metadata={"team": SECRET},
+        user_config={"model_list": [{"litellm_params": {"api_key": SECRET}}]},
+        max_tokens=99,
     )
     (got,) = other.received
-    assert (got.target, got.body["model"]) == (chat.PATH, "strong")
+    assert (got.target, got.body["model"], got.body["max_tokens"]) == (chat.PATH, "strong", 99)
     assert got.headers.get("authorization") == (f"Bearer {OTHER_KEY}" if has_key else None)
     assert KEY not in str(got) and SECRET not in str(got)
 
@@ -132,20 +139,29 @@ async def test_a_client_may_go_on_from_its_ids(other, upstream, agent, operator)
     assert steps_of_strong(other)[:2] == [0, 1] and upstream.seen[-1].steps == 6
 
 
-@pytest.mark.parametrize("style", ["responses", "messages"])
-async def test_a_servers_token_stays_at_home(other, new_agent, style):
-    server = {"type": "mcp", "server_label": "docs", "authorization": SECRET}
-    named = {
-        "type": "url",
-        "name": "docs",
-        "url": "https://docs.test",
-        "authorization_token": SECRET,
-    }
-    fields = {"tools": [server]} if style == "responses" else {"mcp_servers": [named]}
+@pytest.mark.parametrize(
+    ("style", "fields"),
+    [
+        ("chat", {"tools": [MCP_TOOL]}),
+        ("chat", {"data_sources": [{"parameters": {"authentication": {"key": SECRET}}}]}),
+        ("messages", {"mcp_servers": [{"type": "url", "authorization_token": SECRET}]}),
+        ("responses", {"tools": [MCP_TOOL]}),
+        ("responses", {"tools": [{"type": "file_search", "vector_store_ids": ["vs_1"]}]}),
+        ("responses", {"tools": [{"type": "code_interpreter", "container": "cntr_1"}]}),
+        ("responses", {"prompt": {"id": "pmpt_1"}}),
+    ],
+)
+async def test_a_servers_token_and_a_providers_ids_stay_at_home(other, new_agent, style, fields):
     agent = new_agent(style=style)
-    agent.speaker.fields |= fields
+    agent.speaker.fields |= {"extra_body": fields}
     assert PREFIX in await agent.run()
     assert other.received == []
+
+
+async def test_a_container_that_is_yet_to_be_made_ties_nothing(other, new_agent):
+    agent = new_agent(style="responses")
+    agent.speaker.fields |= {"tools": [{"type": "code_interpreter", "container": {"type": "auto"}}]}
+    assert await agent.run() == "Done."
 
 
 async def test_the_own_model_answers_if_it_is_gone(other, proxy, new_agent, stream):

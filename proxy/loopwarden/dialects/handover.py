@@ -1,10 +1,11 @@
 """What it takes for two models to share one history. Each dialect has its own subclass."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from loopwarden.dialects.bodies import Json, as_text
+from loopwarden.dialects.bodies import Json, as_objects, as_text
 from loopwarden.dialects.hiding import without_fields
 from loopwarden.trajectory.edits import Form
 from loopwarden.trajectory.text import fingerprint
@@ -12,7 +13,13 @@ from loopwarden.trajectory.text import fingerprint
 IsForeign = Callable[[set[int]], bool]
 """Says from the marks of a part of a reply whether another model has made it."""
 
-_OF_THE_ACCOUNT = ("api_key", "extra_headers", "user", "safety_identifier", "metadata")
+# Gateways take each provider's credentials in the body, under names of that provider's.
+_OF_THE_ACCOUNT = re.compile(
+    r"user|user_config|safety_identifier"
+    r"|.*(key|key_id|token|secret|password|credentials|headers|metadata)",
+    re.IGNORECASE,
+)
+_TYING_FIELDS = ("container", "prompt", "mcp_servers", "data_sources")
 _SAMPLING = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
 
 
@@ -57,15 +64,25 @@ class Handover(ABC):
 
     def without_account(self, body: Json) -> Json:
         """`body` without the fields that name the client's account, or hold a key for a gateway."""
-        return without_fields(body, *_OF_THE_ACCOUNT)
+        return without_fields(body, *filter(_OF_THE_ACCOUNT.fullmatch, body))
 
     def is_tied(self, body: Json) -> bool:
         """Whether a request names something that its provider keeps, or a server's credentials."""
-        return False
+        return any(map(body.get, _TYING_FIELDS)) or has_tied_tool(body)
 
     def is_portable(self, said: list[Any]) -> bool:
         """Whether a provider that has not made this reply can take it, without its reasoning."""
         return True
+
+
+def has_tied_tool(holder: Json) -> bool:
+    """Gateways take such tools in any dialect. A container is named by its id, or else is new."""
+    return any(
+        tool.get("type") == "mcp"
+        or tool.get("vector_store_ids")
+        or isinstance(tool.get("container"), str)
+        for tool in as_objects(holder.get("tools"))
+    )
 
 
 def marks_of(values: Iterable[object]) -> set[int]:

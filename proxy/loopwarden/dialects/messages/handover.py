@@ -42,9 +42,6 @@ class MessagesHandover(Handover):
     def declines(self, reply: Json) -> bool:
         return reply.get("stop_reason") == "refusal"
 
-    def is_tied(self, body: Json) -> bool:
-        return bool(body.get("container") or body.get("mcp_servers"))
-
     def is_portable(self, said: list[Any]) -> bool:
         return all(block.get("type") in _PORTABLE for one in said for block in _blocks(one))
 

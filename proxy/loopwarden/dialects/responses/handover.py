@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import Any
 
 from loopwarden.dialects.bodies import Json, as_object, as_objects, as_text
-from loopwarden.dialects.handover import Handover, IsForeign, marks_of
+from loopwarden.dialects.handover import Handover, IsForeign, has_tied_tool, marks_of
 from loopwarden.dialects.hiding import without_fields
 from loopwarden.dialects.responses.items import is_hosted_shell, is_in_reply, kind
 from loopwarden.trajectory.edits import Form
@@ -49,9 +49,8 @@ class ResponsesHandover(Handover):
 
     def is_tied(self, body: Json) -> bool:
         items = as_objects(body.get("input"))
-        tools = [tool for holder in (body, *items) for tool in as_objects(holder.get("tools"))]
-        has_server = any(tool.get("type") == "mcp" for tool in tools)
-        return has_server or "item_reference" in map(kind, items)
+        has_reference = "item_reference" in map(kind, items)
+        return super().is_tied(body) or has_reference or any(map(has_tied_tool, items))
 
     def is_portable(self, said: list[Any]) -> bool:
         kinds = ("message", "reasoning", *_NEED_NO_ID)

@@ -71,7 +71,7 @@ def _on_another_upstream(request: Request, model: str, upstream: Upstream) -> Re
     sent = outgoing_body(request)
     if dialect.parent(sent) or dialect.handover.is_tied(sent):
         raise Obstacle(
-            "The request refers to what its provider keeps, or names an MCP server, "
+            "The request refers to what its provider keeps, or names a server of its own, "
             "so it cannot go to another upstream."
         )
     body = dialect.handover.without_account(parse_exactly(request.raw))
