@@ -7,7 +7,7 @@ import json
 import pytest
 from aiohttp import web
 
-from loopwarden.gateway.actions import hand_off
+from loopwarden.gateway.reply import writer
 from tests.support import chat
 from tests.support.billing import spend_of
 from tests.support.handing import LADDER, bind, rescued, steps_of_strong
@@ -239,7 +239,7 @@ async def test_a_stream_is_kept_alive_meanwhile(
             await asyncio.sleep(0.01)
         return await upstream.play(request)
 
-    monkeypatch.setattr(hand_off, "KEEP_ALIVE_S", 0.01)
+    monkeypatch.setattr(writer, "KEEP_ALIVE_S", 0.01)
     strong_does(upstream, slow)
     agent = new_agent(style=style, stream=True)
     assert (await agent.run(), upstream.refusals) == ("Done.", [])

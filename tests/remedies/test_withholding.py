@@ -1,10 +1,12 @@
 """For a step or two, the model cannot make the call that it is stuck on."""
 
+import asyncio
 import json
 
 import pytest
 from aiohttp import web
 
+from loopwarden.gateway.reply import writer
 from tests.support.operator import policy
 from tests.support.scripts import PREFIX, Call, Move, call, stuck, thoughtful
 
@@ -133,6 +135,38 @@ async def test_the_call_passes_if_no_other_reply_is_to_be_had(withholding, upstr
     upstream.handler, upstream.script = handler, thoughtful(stuck, "Again. ")
     assert "was stopped" in await agent.run()
     assert len(agent.calls) == 8
+
+
+@IN_EACH_DIALECT
+async def test_the_call_passes_if_the_upstream_hangs_up_instead(withholding, upstream, agent):
+    async def handler(request):
+        if REFUSED in await request.text():
+            request.transport.abort()
+            return web.Response()
+        return await upstream.play(request)
+
+    upstream.handler, upstream.script = handler, thoughtful(stuck, "Again. ")
+    assert "was stopped" in await agent.run()
+    assert len(agent.calls) == len(agent.sent) - 1 == 8
+
+
+@IN_EACH_DIALECT
+async def test_a_stream_is_kept_alive_while_its_reply_is_held_back(
+    withholding, upstream, new_agent, style, monkeypatch
+):
+    async def slow(request):
+        while len(agent.actions) < len(agent.sent):  # Until the client has had a byte.
+            await asyncio.sleep(0.01)
+        return await upstream.play(request)
+
+    monkeypatch.setattr(writer, "KEEP_ALIVE_S", 0.01)
+    agent = new_agent(style=style, stream=True)
+    agent.offer(deploy={}, read={})
+    await agent.run(6)
+    upstream.handler = slow
+    await asyncio.wait_for(agent.run(1), 10)
+    upstream.handler = None
+    assert (await agent.run(), upstream.refusals) == ("Done.", [])
 
 
 @IN_EACH_DIALECT

@@ -17,6 +17,7 @@ class Splicer(ABC):
         """`opening` is an empty reply of ours, for a stream that has to start before a model's."""
         self.shown_id = ""
         """The id that the client was first given."""
+        self.streams_begun = 0
         self._spent: Json = {}
         self._spliced = False
 
@@ -30,6 +31,7 @@ class Splicer(ABC):
 
     def begin(self, spent: Json) -> None:
         """Start on another stream. `spent` is the usage of all those before it."""
+        self.streams_begun += 1
         self._spent = spent
         self._spliced |= bool(self.shown_id or spent)
 

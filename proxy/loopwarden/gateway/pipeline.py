@@ -172,6 +172,10 @@ class Pipeline:
                     verdict = await self._decide.on_refusal(request, situation, error.refused)
                     request, verdict = without_follow_up(request), writer.ours.note(verdict)
                     break
+                except UpstreamUnreachable:
+                    if not (advised and advised.can_be_taken_back(writer)):
+                        raise
+                    request, proposal = await advised.take_back(self._record, writer)
             if not proposal.ok and advised:
                 request, proposal = await advised.take_back(self._record, writer)
             if not proposal.ok:

@@ -1,7 +1,6 @@
 """Asks the stronger model in place of the run's own, which answers whenever that cannot be done."""
 
-import asyncio
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from multidict import CIMultiDict
@@ -16,7 +15,7 @@ from loopwarden.gateway.actions.stronger import Obstacle, copy_for
 from loopwarden.gateway.outgoing import outgoing, suspects_in
 from loopwarden.gateway.recording.recorder import Recorder
 from loopwarden.gateway.reply.buffered import HoldBack, Proposal
-from loopwarden.gateway.reply.writer import KEEP_ALIVE_S, Writer
+from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
 from loopwarden.supervision import refusals, slots
 from loopwarden.supervision.refusals import EDIT_REFUSALS, Kind, Suspect, Try
@@ -39,7 +38,7 @@ async def ask(
         is_elsewhere = handed.caller.upstream is not request.caller.upstream
         tries = _tries(handed, is_elsewhere)
         asking = _ask_until_accepted(model, handed, situation, writer, tries)
-        proposal = await _keeping_alive(request, writer, asking)
+        proposal = await writer.keeping_alive(asking)
         if fault := _fault_of(request, proposal, is_elsewhere):
             writer.add_hidden_usage(proposal.reply)
             raise Obstacle(fault)
@@ -94,19 +93,6 @@ async def _ask_until_accepted(
             fewer = handed.dialect.handover.without_refused(given, proposal.raw)
             handed = handed if fewer == given else replace(handed, raw=dump(fewer))
     return proposal
-
-
-async def _keeping_alive(request: Request, writer: Writer, asking: Awaitable[Proposal]) -> Proposal:
-    """The client is shown nothing until the reply is whole, and must not give up meanwhile."""
-    task = asyncio.ensure_future(asking)
-    try:
-        await asyncio.wait([task], timeout=KEEP_ALIVE_S)
-        while not task.done():
-            await (writer.keep_alive() if request.streamed else writer.pad())
-            await asyncio.wait([task], timeout=KEEP_ALIVE_S)
-        return task.result()
-    finally:
-        task.cancel()
 
 
 def _fault_of(request: Request, proposal: Proposal, is_elsewhere: bool) -> str:

@@ -25,9 +25,8 @@ async def ask(
     """A reply that the next request can hold, although that request has all its tools again."""
     narrowing = narrowed_choice(request)
     if narrowing and Form.REMOVED in narrowing.forms:
-        proposal = await ask_until_whole(
-            model, request, situation, writer, body, HoldBack.EVERYTHING
-        )
+        asking = ask_until_whole(model, request, situation, writer, body, HoldBack.EVERYTHING)
+        proposal = await writer.keeping_alive(asking)
         if not await put_back_if_signed(model.record, request, proposal):
             return proposal
         writer.add_hidden_usage(proposal.reply)
@@ -56,6 +55,12 @@ class Advised:
     slot: str
     earlier_text: str
     hidden_usage: Json
+    streams_begun: int
+
+    def can_be_taken_back(self, writer: Writer) -> bool:
+        """Not once another reply has begun to show, or a conversation may have the veto."""
+        is_latest = writer.splicer.streams_begun == self.streams_begun
+        return is_latest and not self.request.adds_to_conversation
 
     async def take_back(self, record: Recorder, writer: Writer) -> tuple[Request, Proposal]:
         """Goes back to that reply, since the model could not be asked for another."""
@@ -72,7 +77,8 @@ def advised(
     if not refusal.is_advice:
         return None
     slot = slots.veto(request.anchor, refusal.earlier, request.dialect.name)
-    return Advised(request, proposal, slot, writer.earlier_text, writer.hidden_usage)
+    begun = writer.splicer.streams_begun
+    return Advised(request, proposal, slot, writer.earlier_text, writer.hidden_usage, begun)
 
 
 async def _withdraw(record: Recorder, request: Request, edit: Suspect, reason: str) -> None:

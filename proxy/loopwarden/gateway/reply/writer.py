@@ -1,9 +1,11 @@
 """The client's side of a reply that we may have to put together from several."""
 
+import asyncio
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
+from typing import TypeVar
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -18,6 +20,8 @@ from loopwarden.gateway.request import Request
 from loopwarden.supervision.policy import Mode
 from loopwarden.supervision.verdict import Verdict
 from loopwarden.watchers.base import Action
+
+T = TypeVar("T")
 
 KEEP_ALIVE_S = 10.0
 SILENCE_S = 250.0
@@ -129,6 +133,18 @@ class Writer:
             await self._padded.prepare(self._request.http)
         await self._padded.write(b" ")
         self._wrote = time.monotonic()
+
+    async def keeping_alive(self, asking: Awaitable[T]) -> T:
+        """Waits for a reply that is held back whole. The client must not give up meanwhile."""
+        task = asyncio.ensure_future(asking)
+        try:
+            await asyncio.wait([task], timeout=KEEP_ALIVE_S)
+            while not task.done():
+                await (self.keep_alive() if self._request.streamed else self.pad())
+                await asyncio.wait([task], timeout=KEEP_ALIVE_S)
+            return task.result()
+        finally:
+            task.cancel()
 
     async def finish(self, response: web.StreamResponse) -> web.StreamResponse:
         """An error must not pass for a reply. The client resends, and is then given its status."""
