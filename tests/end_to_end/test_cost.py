@@ -60,6 +60,17 @@ async def test_a_cache_that_is_a_little_too_small_still_serves_most_agents(
     assert 0 < await proxy.metric("cache_misses_total") < 3 * AGENTS / 2
 
 
+async def test_a_run_is_not_dropped_before_the_store_has_it(proxy, crowded, monkeypatch):
+    runs, runs_cache = crowded
+    monkeypatch.setattr(cache, "OVERRUN", 1_000)
+    runs_cache.limit = runs_cache.size / 100
+    async with proxy.service.ledger._backlog.writing:
+        first = await proxy.send(work(AGENTS, 1))
+        await proxy.send(work(AGENTS + 1, 1))
+        assert (await proxy.send(work(AGENTS, 2))).run == first.run
+    assert await take_turns(proxy, 31) == runs
+
+
 async def test_idle_runs_make_room_before_live_ones_are_packed(proxy, crowded, monkeypatch):
     _, runs_cache = crowded
     monkeypatch.setattr(cache, "IDLE_S", 0)

@@ -30,6 +30,8 @@ IDLE_S = 600.0
 """A run that has sent nothing for this long is the first to be dropped."""
 UNPACKED_SHARE = 0.05
 """Of the cache. The latest runs stay unpacked, however many have finished before them."""
+OVERRUN = 1.25
+"""How far the cache grows past its limit before it drops a run that the store does not have yet."""
 
 _ENTRIES: Decode[Entry] = msgpack.Decoder(tuple[Entry, ...]).decode
 _PLACES: Decode[Place | None] = msgpack.Decoder(tuple[Place | None, ...]).decode
@@ -74,6 +76,10 @@ class OpenRun:
     size: int = 0
     indexed_by: set[int] = field(default_factory=set)
     """This and `size` are as the cache has last filed it."""
+
+    @property
+    def is_unwritten(self) -> bool:
+        return self.accepted and (self.saved < self.run.length or bool(self.unsaved))
 
     def announce(self) -> None:
         for listener in self.listeners:
@@ -186,7 +192,7 @@ class RunCache:
                 del self._index[value]
 
     def _make_room(self, latest: OpenRun) -> bool:
-        """Frees some memory, unless only runs with open requests are left."""
+        """Frees some memory, unless only runs that are in use or unwritten are left."""
         oldest = next(iter(self._runs.values()))
         is_idle = latest.run.updated - oldest.run.updated > IDLE_S and not oldest.connections
         if is_idle:
@@ -203,7 +209,9 @@ class RunCache:
         """Any of the packed runs. Agents take turns, so the oldest is the next to be needed."""
         skipped = randrange(max(1, len(self._runs) - len(self._unpacked)))
         runs = chain(islice(self._runs.values(), skipped, None), self._runs.values())
-        return next((one for one in runs if not one.connections and one is not latest), None)
+        free = (one for one in runs if not one.connections and one is not latest)
+        is_pressed = self.size > self.limit * OVERRUN
+        return next((one for one in free if is_pressed or not one.is_unwritten), None)
 
     def _pack(self, opened: OpenRun) -> None:
         self._unpacked_size -= opened.size
