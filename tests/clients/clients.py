@@ -192,7 +192,6 @@ CLIENTS = {
         finish=lambda text: call("submit_and_exit", summary=text, verified=True),
         halt="[loopwarden]",
         halt_status=1,  # It prompts again after a reply in text, and is answered with 403.
-        halted_by=12,
         shell=run_commands,
         # Cline itself stops at five identical calls in a row, even in a wait.
         missing=("missing.txt", "absent.txt"),

@@ -14,7 +14,7 @@ from tests.support.agent import Agent
 from tests.support.operator import policy
 from tests.support.proxy import KEY, eventually, http_session
 from tests.support.redis import PASSWORD
-from tests.support.scripts import PREFIX, call, stuck, thoughtful
+from tests.support.scripts import LADDER_NOTES, PREFIX, call, stuck, thoughtful
 from tests.support.upstream import begin_stream
 
 
@@ -58,7 +58,7 @@ async def test_a_replica_that_is_killed_loses_nothing_that_it_acted_on(
     for agent in reversed(agents):
         stack.push_async_callback(agent.client.close)
         assert (await agent.run()).startswith(PREFIX)
-        assert (len(agent.calls), upstream.seen[-1].nudges) == (8, 2)
+        assert (len(agent.calls), upstream.seen[-1].nudges) == (8, LADDER_NOTES)
         assert len(set(filter(None, agent.runs))) == 1
     assert (doomed.process.returncode, upstream.refusals) == (-9, [])
     logs = "".join(path.read_text() for path in tmp_path.glob("?/log"))

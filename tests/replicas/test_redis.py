@@ -17,7 +17,7 @@ from tests.replicas.values import NOW, OURS, change, hold, run, write
 from tests.support.operator import policy
 from tests.support.proxy import KEY, PATIENCE_S
 from tests.support.redis import PASSWORD, redis_server
-from tests.support.scripts import PREFIX, stuck
+from tests.support.scripts import LADDER_NOTES, PREFIX, stuck
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ async def test_tls_works_with_a_trusted_certificate_only(fleet, upstream, tmp_pa
         await fleet.start()
         agent = fleet.agent()
         assert (await agent.run()).startswith(PREFIX)
-        assert (len(set(agent.runs)), upstream.seen[-1].nudges) == (1, 2)
+        assert (len(set(agent.runs)), upstream.seen[-1].nudges) == (1, LADDER_NOTES)
         wary = await fleet.proxy("wary", store=fleet.server.url.partition("?")[0])
         assert await wary.metric("store_up") == 0
     assert "certificate verify failed" in caplog.text

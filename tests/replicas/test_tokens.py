@@ -19,4 +19,4 @@ async def test_a_run_changes_hands_on_every_replica(fleet, upstream, monkeypatch
     refresh(agent, FRESHER)
     await agent.run()
     assert (len(set(agent.runs)), agent.actions.index("halt")) == (1, 8)
-    assert (upstream.seen[-1].nudges, upstream.refusals) == (2, [])
+    assert (upstream.seen[-1].nudges, upstream.refusals) == (scripts.LADDER_NOTES, [])
