@@ -42,14 +42,21 @@ def reading(client, sandbox, *names):
     return script
 
 
+def was_refused(seen):
+    return seen.texts[-1].startswith(PREFIX) and "did not run" in seen.texts[-1]
+
+
 def looping(client, sandbox, moves, stuck):
     """A model that plays `moves` until the next task, and adds what it saw each time to `stuck`."""
+    made = []
 
     def script(seen):
         if has_seen(seen, NEXT_TASK):
             return reading(client, sandbox, "birds.txt")(seen)
         stuck.append(seen)
-        return next(moves) if len(stuck) < ENDLESS else client.finish("I give up.")
+        if not was_refused(seen):  # Otherwise it insists.
+            made.append(next(moves))
+        return made[-1] if len(stuck) < ENDLESS else client.finish("I give up.")
 
     return script
 
