@@ -14,6 +14,8 @@ from tests.clients.tasks import BUILD_TASK, LOOK, LOOKS, NEXT_TASK, NOTES, TASK
 from tests.support.scripts import call
 
 BY_STEP = 12
+REQUESTS = BY_STEP + 4
+"""Each of an agent's two withheld steps may ask the model twice more."""
 TEAM = adk("team")
 TO_READER = call("transfer_to_agent", agent_name="reader")
 TO_CHECKER = call("transfer_to_agent", agent_name="checker")
@@ -48,10 +50,11 @@ async def test_a_stuck_team_is_halted_and_the_next_task_works(opening, lap, sand
     shown = await TEAM.converse(sandbox, TASK, NEXT_TASK)
 
     # Each agent has instructions, and so a run, of its own. The planner only hands the task over.
-    planner, *others = Counter(seen.texts[0] for seen in stuck).values()
+    steps = [seen for seen in stuck if not tasks.was_refused(seen)]
+    planner, *others = Counter(seen.texts[0] for seen in steps).values()
     assert planner == 1
     assert max(others) <= BY_STEP
-    tasks.assert_halted_and_resumed(TEAM, shown, upstream, stuck, planner + BY_STEP * len(others))
+    tasks.assert_halted_and_resumed(TEAM, shown, upstream, stuck, planner + REQUESTS * len(others))
     assert stuck[-1].nudges
 
 
