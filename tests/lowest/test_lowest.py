@@ -61,7 +61,7 @@ def test_the_commands_work(tmp_path):
         "keys add desk --config c.yaml": "desk",
         "check --config c.yaml": "valid",
         "replay run.json --json": "nudge",
-        "demo": "Recovered: 1. Halted: 1.",
+        "demo": "Recovered: 2. Halted: 1.",
     }.items():
         done = run(*command.split(), home=tmp_path, program=PROGRAM)
         assert done.returncode == 0, done.stderr

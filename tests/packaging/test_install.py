@@ -35,7 +35,7 @@ def program(request, tmp_path_factory):
 def test_the_demo_plays(program, tmp_path):
     done = run("demo", home=tmp_path, program=program)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Recovered: 1. Halted: 1." in done.stdout
+    assert "Recovered: 2. Halted: 1." in done.stdout
 
 
 async def test_serve_halts_a_loop(program, tmp_path):
@@ -43,7 +43,7 @@ async def test_serve_halts_a_loop(program, tmp_path):
         pass
 
     nudges = []
-    async with scripted_model(nudges.append) as upstream:
+    async with scripted_model(lambda nudge, withheld: nudges.append(nudge)) as upstream:
         with serving(home=tmp_path, upstream=upstream, program=program) as server:
             async with client_for(server.base_url, "dummy") as client:
                 answer = await work(client, SCRIPTS[-1].task, ignore)
