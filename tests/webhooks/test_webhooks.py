@@ -144,12 +144,15 @@ async def test_the_url_of_a_receiver_that_is_down_stays_out_of_the_log(
 
 
 async def test_a_silent_receiver_delays_no_request_and_no_other_webhook(
-    proxy, receiver, work, monkeypatch
+    proxy, receiver, upstream, new_agent, monkeypatch
 ):
     monkeypatch.setattr(sender, "MOST_WAITING", 5)
     await proxy.restart(f"{NOTIFY}[{{url: '{receiver.url}/slow'}}, {{url: '{receiver.url}/ok'}}]")
-    assert await work(scripts.healthy(7)) == "Done."
-    await counted(proxy, 7, result="delivered")
+    upstream.script, agent = scripts.healthy(7), new_agent()
+    for step in range(8):  # One at a time, so that the other webhook cannot fall behind too.
+        answer = await agent.run(1)
+        await counted(proxy, step, result="delivered")
+    assert answer == "Done."
     await counted(proxy, 2, result="dropped")
     receiver.wake.set()
     await counted(proxy, 12, result="delivered")
