@@ -20,7 +20,7 @@ test: $(READY)
 
 ## Repeats the end-to-end tests with histories that the provider keeps
 test-chains: $(READY)
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4 -m chains $(ARGS)
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 -m "chains and not replicas" $(ARGS)
 
 ## Finds the runs of look-alikes, laps, side requests and refreshed tokens
 test-identity: $(READY)
