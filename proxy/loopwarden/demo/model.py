@@ -34,8 +34,6 @@ async def scripted_model(
     numbers, faults = itertools.count(1), itertools.cycle((503, 429))
 
     async def complete(request: web.Request) -> web.Response:
-        if fail_every and next(numbers) % fail_every == 0:
-            return _error(next(faults), "The scripted model fails now and then, on purpose.")
         try:
             body = await request.json()
             offered = {one["function"]["name"] for one in body["tools"]}
@@ -43,6 +41,8 @@ async def scripted_model(
             result, prefix, nudge = body["messages"][-1]["content"].partition(PREFIX)
         except (ValueError, LookupError, TypeError, AttributeError):
             return _error(400, "The scripted model knows only the demo's own tasks.")
+        if fail_every and _would_be_retried(request, body) and next(numbers) % fail_every == 0:
+            return _error(next(faults), "The scripted model fails now and then, on purpose.")
         if prefix and result:  # A refusal has no result before it.
             on_nudge(prefix + nudge, TOOLS.keys() - offered)
         await asyncio.sleep(think_s * random.uniform(0.5, 1.5))
@@ -55,6 +55,11 @@ async def scripted_model(
     application.router.add_post("/v1/chat/completions", complete)
     async with AsyncExitStack() as stack:
         yield f"{await listen(stack, application, host, port)}/v1"
+
+
+def _would_be_retried(request: web.Request, body: Json) -> bool:
+    """The SDK's retries run out, and it makes none for an error in a stream that was held."""
+    return request.headers.get("x-stainless-retry-count") == "0" and not body.get("stream")
 
 
 def _next_move(messages: list[Json], offered: set[str]) -> Move:
