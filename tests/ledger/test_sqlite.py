@@ -117,6 +117,18 @@ async def test_an_unforeseen_fault_does_not_end_the_writing(proxy, monkeypatch):
     assert stored_runs(proxy) == {reply.run}
 
 
+async def test_a_long_history_is_written_whole_in_a_few_statements(proxy):
+    statements = []
+    proxy.service.ledger.store._writer.set_trace_callback(statements.append)
+    await proxy.send(HELLO)  # Once the upstream has taken the key, its runs are stored.
+    await proxy.send(chat.loop(600))
+    await proxy.service.ledger.flush()
+    for table in ("entries", "passages"):
+        query = f"SELECT count(*), max(at) FROM {table} WHERE at > 0"
+        assert execute(proxy.store, query) == [(600, 600)]
+    assert 0 < sum("INTO entries" in one or "INTO passages" in one for one in statements) < 20
+
+
 @pytest.mark.parametrize("limit", ["keep_days: 1.0e-9", "max_mb: 0.001"])
 async def test_runs_past_a_limit_are_dropped_with_all_their_rows(proxy, limit):
     await proxy.send_each(chat.loop(5))

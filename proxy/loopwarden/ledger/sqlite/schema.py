@@ -55,7 +55,8 @@ def open_for_writing(path: Path, patience_s: float) -> sqlite3.Connection:
         # In WAL mode, NORMAL loses nothing when the process is killed, only when the machine is.
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
-            "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST"
+            "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST;"
+            "PRAGMA temp_store = MEMORY"
         )
         indexing.create(connection)
     except Exception:

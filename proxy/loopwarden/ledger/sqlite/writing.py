@@ -2,7 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import orjson
 
@@ -18,12 +19,21 @@ BALANCES = "SELECT id, body FROM accounts WHERE id IN (SELECT value FROM json_ea
 
 RUNS_PRUNED_AT_ONCE = 50
 ROWS_PRUNED_AT_ONCE = 1_000
+ROWS_INSERTED_AT_ONCE = 256
 
-_SAVE_RUN = """
-    INSERT INTO runs (id, owner, tip, mark, length, updated, body) VALUES (?, ?, ?, ?, ?, ?, ?)
+_SAVE_RUNS = """
+    INSERT INTO runs (id, owner, tip, mark, length, updated, body) VALUES {rows}
     ON CONFLICT (id) DO UPDATE SET owner = excluded.owner, tip = excluded.tip, mark = excluded.mark,
         length = excluded.length, updated = excluded.updated, body = excluded.body
     WHERE excluded.length >= length
+"""
+_SAVE_ENTRIES = """
+    INSERT OR IGNORE INTO entries SELECT number, column2, column3
+    FROM (VALUES {rows}) CROSS JOIN runs ON id = column1
+"""
+_SAVE_PASSAGES = """
+    INSERT OR IGNORE INTO passages SELECT number, column2, column3, column4
+    FROM (VALUES {rows}) CROSS JOIN runs ON id = column1
 """
 
 
@@ -35,29 +45,28 @@ def as_json(values: Iterable[object]) -> str:
 def write(connection: sqlite3.Connection, batch: Batch) -> dict[tuple[str, str], Record]:
     now, changes = time.time(), batch.changes
     rows: dict[str, list[tuple[object, ...]]] = {
-        _SAVE_RUN: [
+        _SAVE_RUNS: [
             (run.id, run.owner, *run.index(), run.length, run.updated, pack(run))
             for run in (change.run for change in changes)
         ],
-        f"INSERT OR IGNORE INTO entries VALUES ({NUMBER}, ?, ?)": [
+        _SAVE_ENTRIES: [
             (change.run.id, at, pack(entry))
             for change in changes
             for at, entry in enumerate(change.entries, change.start)
         ],
-        f"INSERT OR IGNORE INTO passages VALUES ({NUMBER}, ?, ?, ?)": [
+        _SAVE_PASSAGES: [
             (change.run.id, at, now, pack(passage))
             for change in changes
             for at, passage in change.passages.items()
         ],
-        "INSERT OR REPLACE INTO links VALUES (?, ?, ?)": [
+        "INSERT OR REPLACE INTO links VALUES {rows}": [
             (link_id(*name), now, pack(link)) for name, link in batch.links.items()
         ],
     }
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         for statement, values in rows.items():
-            if values:
-                connection.executemany(statement, values)
+            _insert(connection, statement, values)
         if batch.spent:
             _add_spend(connection, batch, now)
         return {
@@ -107,11 +116,30 @@ def prune(connection: sqlite3.Connection, settings: Settings, now: float) -> boo
     return dropped > 0
 
 
+def _insert(
+    connection: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]
+) -> None:
+    """Inserts many rows with each statement.
+
+    `executemany` gives up the GIL for every row. A busy event loop is slow to give it back, and
+    the writes would fall ever further behind.
+    """
+    start = 0
+    while left := len(rows) - start:
+        # With powers of two, few statements have to be prepared and kept.
+        count = min(1 << (left.bit_length() - 1), ROWS_INSERTED_AT_ONCE)
+        row = f"({', '.join('?' * len(rows[0]))})"
+        values = list(chain.from_iterable(rows[start : start + count]))
+        connection.execute(statement.format(rows=", ".join([row] * count)), values)
+        start += count
+
+
 def _add_spend(connection: sqlite3.Connection, batch: Batch, now: float) -> None:
     rows = connection.execute(BALANCES, [as_json(batch.spent)])
     balances = {account: unpack_spend(body) for account, body in rows}
-    connection.executemany(
-        "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)",
+    _insert(
+        connection,
+        "INSERT OR REPLACE INTO accounts VALUES {rows}",
         [(name, now, pack(balances.get(name, NOTHING) + one)) for name, one in batch.spent.items()],
     )
 
