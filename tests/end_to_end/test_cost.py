@@ -30,13 +30,14 @@ async def take_turns(proxy, *steps):
             reply = await proxy.send(work(agent, step))
             assert reply.action == "forward"
             runs.add((agent, reply.run))
-        await proxy.service.ledger.flush()
+            await proxy.service.ledger.flush()
     return runs
 
 
 @pytest.fixture
-async def crowded(proxy):
+async def crowded(proxy, monkeypatch):
     """Returns the agents' runs, and the cache."""
+    monkeypatch.setattr(cache, "randrange", random.Random(0).randrange)
     return await take_turns(proxy, 30), proxy.service.ledger.cache
 
 
@@ -49,12 +50,38 @@ async def test_a_full_cache_packs_runs_and_misses_none(proxy, crowded):
     assert await proxy.metric("cache_misses_total") == 0
 
 
-async def test_a_cache_that_is_a_little_too_small_still_serves_most_agents(
-    proxy, crowded, monkeypatch
-):
+async def test_packing_begins_before_the_cache_is_full(proxy, crowded):
+    _, runs_cache = crowded
+    runs_cache.limit = runs_cache.size * 1.5
+    await proxy.send(work(0, 31))
+    assert 0 < await proxy.metric("cache_evictions_total", kind="packed") < AGENTS / 2
+
+
+async def test_runs_lose_their_watchers_before_any_is_dropped(proxy, crowded):
     runs, runs_cache = crowded
-    monkeypatch.setattr(cache, "randrange", random.Random(0).randrange)
     runs_cache.limit = runs_cache.size * 0.53
+    assert await take_turns(proxy, 31, 32, 33) == runs
+    assert await proxy.metric("cache_bytes") <= runs_cache.limit
+    assert await proxy.metric("cache_evictions_total", kind="unwatched") > 0
+    assert await proxy.metric("cache_misses_total") == 0
+
+
+async def test_finished_runs_do_not_cost_a_live_one_its_watchers(proxy, crowded):
+    _, runs_cache = crowded
+    runs_cache.limit = runs_cache.size / 2
+    supervisors = []
+    for step in range(60):
+        live = await proxy.send(work(AGENTS, step + 1))
+        supervisors.append(runs_cache.get(live.run).supervisor)
+        await proxy.send(work(AGENTS + 1 + step, 30))
+        await proxy.service.ledger.flush()
+    assert await proxy.metric("cache_evictions_total", kind="dropped") > 0
+    assert len(set(supervisors)) < len(supervisors) / 2
+
+
+async def test_a_cache_that_is_too_small_still_serves_most_agents(proxy, crowded):
+    runs, runs_cache = crowded
+    runs_cache.limit = runs_cache.size * 0.22
     assert await take_turns(proxy, 31, 32, 33) == runs
     assert await proxy.metric("cache_bytes") <= runs_cache.limit
     assert 0 < await proxy.metric("cache_misses_total") < 3 * AGENTS / 2
@@ -71,23 +98,28 @@ async def test_a_run_is_not_dropped_before_the_store_has_it(proxy, crowded, monk
     assert await take_turns(proxy, 31) == runs
 
 
-async def test_idle_runs_make_room_before_live_ones_are_packed(proxy, crowded, monkeypatch):
+async def test_idle_runs_make_room_before_live_ones_lose_anything(proxy, crowded, monkeypatch):
     _, runs_cache = crowded
     monkeypatch.setattr(cache, "IDLE_S", 0)
-    runs_cache.limit = runs_cache.size
+    runs_cache.limit = runs_cache.size / 4
     await proxy.send(work(AGENTS, 30))
     assert await proxy.metric("cache_evictions_total", kind="idle") > 0
-    assert await proxy.metric("cache_evictions_total", kind="packed") == 0
+    for kind in ("unwatched", "dropped"):
+        assert await proxy.metric("cache_evictions_total", kind=kind) == 0
 
 
-async def test_a_packed_run_is_nudged_and_halted_like_any_other(proxy, upstream):
+@pytest.mark.parametrize("is_watched", [True, False])
+async def test_a_packed_run_is_nudged_and_halted_like_any_other(proxy, upstream, is_watched):
     async def play(task, is_packed):
         seen = []
         for step in range(14):
             reply = await proxy.send(chat.loop(step, task * 80))
             seen.append((reply.action, upstream.last.nudges))
             if is_packed:
-                proxy.service.ledger.cache.get(reply.run).pack()
+                opened = proxy.service.ledger.cache.get(reply.run)
+                opened.pack()
+                if not is_watched:
+                    opened.supervisor = None
         return seen
 
     plain = await play("Ship it. ", is_packed=False)

@@ -28,8 +28,13 @@ LINK_BYTES = 16 << 20
 
 IDLE_S = 600.0
 """A run that has sent nothing for this long is the first to be dropped."""
-UNPACKED_SHARE = 0.05
+LEAST_UNPACKED = 0.05
 """Of the cache. The latest runs stay unpacked, however many have finished before them."""
+MOST_UNPACKED = 0.5
+"""Of the cache. Python keeps the memory of small objects, and packed runs cannot use it again."""
+SAMPLED = 4
+"""A run is dropped when this many in a row have no watchers to give up. To look at all would take
+them from the few live runs, and keep the many that have finished."""
 OVERRUN = 1.25
 """How far the cache grows past its limit before it drops a run that the store does not have yet."""
 
@@ -137,7 +142,7 @@ def link_cache() -> LRUCache[tuple[str, str], Link]:
 class RunCache:
     """Finds open runs by id, tip or latest mark, and keeps them within `limit` bytes.
 
-    To make room it drops idle runs, then packs live ones, and only then drops those.
+    To make room it drops idle runs. Live ones are packed, then unwatched, and only then dropped.
     """
 
     def __init__(self, limit: int, metrics: Metrics) -> None:
@@ -177,6 +182,8 @@ class RunCache:
             self._index.setdefault(value, {})[run.id] = opened
         while self.size > self.limit and self._make_room(opened):
             pass
+        while self._has_unpacked(MOST_UNPACKED):
+            self._pack_oldest()
 
     def remove(self, run_id: str) -> None:
         opened = self._runs.pop(run_id, None)
@@ -197,29 +204,50 @@ class RunCache:
         is_idle = latest.run.updated - oldest.run.updated > IDLE_S and not oldest.connections
         if is_idle:
             self._drop(oldest, "idle")
-        elif len(self._unpacked) > 1 and self._unpacked_size > self.limit * UNPACKED_SHARE:
-            self._pack(self._unpacked.popitem(last=False)[1])
-        elif victim := self._victim(latest):
-            self._drop(victim, "dropped")
+        elif self._has_unpacked(LEAST_UNPACKED):
+            self._pack_oldest()
         else:
-            return False
+            return self._evict_at_random(latest)
         return True
 
-    def _victim(self, latest: OpenRun) -> OpenRun | None:
-        """Any of the packed runs. Agents take turns, so the oldest is the next to be needed."""
+    def _has_unpacked(self, share: float) -> bool:
+        return len(self._unpacked) > 1 and self._unpacked_size > self.limit * share
+
+    def _evict_at_random(self, latest: OpenRun) -> bool:
+        """Picks a packed run. Agents take turns, so the oldest is the next to be needed."""
         skipped = randrange(max(1, len(self._runs) - len(self._unpacked)))
         runs = chain(islice(self._runs.values(), skipped, None), self._runs.values())
         free = (one for one in runs if not one.connections and one is not latest)
+        sample = list(islice(free, SAMPLED))
+        if watched := next((one for one in sample if one.supervisor), None):
+            self._unwatch(watched)
+            return True
         is_pressed = self.size > self.limit * OVERRUN
-        return next((one for one in free if is_pressed or not one.is_unwritten), None)
+        for one in chain(sample, free):
+            if is_pressed or not one.is_unwritten:
+                self._drop(one, "dropped")
+                return True
+        return False
 
-    def _pack(self, opened: OpenRun) -> None:
+    def _pack_oldest(self) -> None:
+        _, opened = self._unpacked.popitem(last=False)
         self._unpacked_size -= opened.size
-        self.size -= opened.size
         opened.pack()
-        opened.size = opened.footprint()
-        self.size += opened.size
+        self._weigh_again(opened)
         self._evictions["packed"].inc()
+
+    def _unwatch(self, opened: OpenRun) -> None:
+        """Lets the watchers' state go. Making it anew costs less than reading a history whole."""
+        opened.supervisor = None
+        self._weigh_again(opened)
+        self._evictions["unwatched"].inc()
+
+    def _weigh_again(self, opened: OpenRun) -> None:
+        change = opened.footprint() - opened.size
+        opened.size += change
+        self.size += change
+        if opened.run.id in self._unpacked:
+            self._unpacked_size += change
 
     def _drop(self, opened: OpenRun, kind: str) -> None:
         self.remove(opened.run.id)

@@ -192,7 +192,8 @@ class Metrics:
         )
         self.cache_evictions = self._counter(
             "cache_evictions",
-            "Runs that made room in the cache: `idle` ones, and live ones `packed` or `dropped`.",
+            "Runs that made room in the cache: `idle` ones, and live ones that were `packed`, "
+            "lost their watchers' state (`unwatched`) or were `dropped`.",
             "kind",
         )
         self.cache_bytes = self._gauge("cache_bytes", "The estimated size of the cached runs.")
@@ -218,7 +219,7 @@ class Metrics:
         self.store_up.set(1)
         self.failed_open.declare(Lapse)
         self.store_time.declare(("read", "write"))
-        self.cache_evictions.declare(("idle", "packed", "dropped"))
+        self.cache_evictions.declare(("idle", "packed", "unwatched", "dropped"))
         self.reloads.declare(("ok", "error"))
 
     def count_tokens(self, key: str, usage: Usage) -> None:
