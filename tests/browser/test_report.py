@@ -52,7 +52,7 @@ async def test_the_page_gives_the_weeks_sums(proxy, page, upstream, monkeypatch)
     rows = page.get_by_role("region", name="By repo").get_by_role("rowheader")
     await expect(rows).to_have_text(["api", "web"])
     await tile(page, "Would have halted").get_by_role("link").click()
-    await expect(page.get_by_label("Would")).to_have_value("halt")
+    await expect(page.get_by_role("combobox", name="Would")).to_have_value("halt")
     await expect(page.get_by_role("row").filter(has_text="would halt")).to_have_count(3)
 
 
@@ -61,7 +61,7 @@ async def test_a_finding_is_marked_wrong_and_offers_its_excuses(proxy, page, ups
     options = {"key": week.KEYS["desk"], "headers": {"x-loopwarden-labels": f"repo={MARKUP}"}}
     await proxy.send_each(chat.loop(9, task=MARKUP), **options)
     await page.goto("/#/runs")
-    await page.get_by_label("Would").select_option("halt")
+    await page.get_by_role("combobox", name="Would").select_option("halt")
     await expect(page.get_by_role("row").last).to_contain_text("would haltstill stuck")
     await page.get_by_role("link", name=MARKUP, exact=True).click()
     halt = page.locator(".event", has_text="Would halt")
