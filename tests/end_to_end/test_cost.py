@@ -98,6 +98,16 @@ async def test_a_run_is_not_dropped_before_the_store_has_it(proxy, crowded, monk
     assert await take_turns(proxy, 31) == runs
 
 
+async def test_idle_runs_make_room_before_live_ones_are_packed(proxy, crowded, monkeypatch):
+    _, runs_cache = crowded
+    monkeypatch.setattr(cache, "IDLE_S", 0)
+    monkeypatch.setattr(cache, "MOST_UNPACKED", 1)
+    runs_cache.limit = runs_cache.size
+    await proxy.send(work(AGENTS, 30))
+    assert await proxy.metric("cache_evictions_total", kind="idle") > 0
+    assert await proxy.metric("cache_evictions_total", kind="packed") == 0
+
+
 async def test_idle_runs_make_room_before_live_ones_lose_anything(proxy, crowded, monkeypatch):
     _, runs_cache = crowded
     monkeypatch.setattr(cache, "IDLE_S", 0)
