@@ -53,6 +53,7 @@ def open_for_writing(path: Path, patience_s: float) -> sqlite3.Connection:
     try:
         _migrate(connection, path)
         # In WAL mode, NORMAL loses nothing when the process is killed, only when the machine is.
+        # A statement of many rows keeps a journal of its own, which must not need a temporary file.
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
             "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST;"
