@@ -5,8 +5,8 @@ import pytest
 
 from loopwarden.dialects.routes import CHAT
 from loopwarden.ledger.cache import LINK_BYTES, OpenRun, link_cache
+from loopwarden.supervision.links import Link
 from loopwarden.supervision.policy import Policy
-from loopwarden.supervision.records import Link
 from loopwarden.supervision.runs import Run
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.trajectory.attempts import AttemptReader

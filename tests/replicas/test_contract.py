@@ -9,7 +9,8 @@ from loopwarden.config.settings import Settings
 from loopwarden.ledger.redis.store import RedisStore
 from loopwarden.ledger.sqlite.store import SqliteStore
 from loopwarden.ledger.store import MOST_CANDIDATES, Batch, Change
-from loopwarden.supervision.records import Decision, Link, Outcome, Told
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Decision, Outcome, Told
 from loopwarden.supervision.runs import Probe, State, StoredRun
 from loopwarden.trajectory.transcript import TASK, Passage
 from loopwarden.trajectory.usage import Spend

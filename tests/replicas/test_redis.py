@@ -9,7 +9,8 @@ from loopwarden.ledger import ledger
 from loopwarden.ledger.redis.store import RedisStore
 from loopwarden.ledger.store import FORMAT, Batch, StoreError, UnknownFormat
 from loopwarden.service import CannotStart
-from loopwarden.supervision.records import Decision, Link, Outcome
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Decision, Outcome
 from loopwarden.telemetry.logs import Lapses
 from loopwarden.telemetry.metrics import Metrics
 from loopwarden.trajectory.usage import Spend

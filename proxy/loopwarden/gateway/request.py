@@ -9,8 +9,9 @@ from loopwarden.dialects.bodies import Json, model_of
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.supervision import remedies, slots, steering
+from loopwarden.supervision.links import Link
 from loopwarden.supervision.policy import Mode
-from loopwarden.supervision.records import Link, Remedy
+from loopwarden.supervision.records import Remedy
 from loopwarden.supervision.runs import Position
 from loopwarden.trajectory.edits import Anchor, Placement, anchor_of
 from loopwarden.trajectory.history import History, Reading

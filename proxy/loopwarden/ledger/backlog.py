@@ -11,7 +11,7 @@ from prometheus_client import Histogram
 from loopwarden.config.settings import Settings
 from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.store import Batch, Change, Links, Store
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.links import Link
 from loopwarden.trajectory.usage import NOTHING, Spend
 
 K = TypeVar("K")

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from loopwarden.dialects.bookmarks import Known
 from loopwarden.ledger import footprints
 from loopwarden.ledger.store import MOST_CANDIDATES
-from loopwarden.supervision.records import Link, Record
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Record
 from loopwarden.supervision.runs import Probe, Run, all_indexed
 from loopwarden.supervision.supervisor import Supervisor
 from loopwarden.telemetry.metrics import Metrics

@@ -6,7 +6,7 @@ from contextlib import suppress
 from loopwarden.ledger.cache import OpenRun, link_cache
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.links import Link
 from loopwarden.supervision.runs import Probe
 from loopwarden.trajectory.entries import Entry
 

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from loopwarden.ledger.store import pack
-from loopwarden.supervision.records import Link, Record
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Record
 from loopwarden.trajectory.entries import Attempt, Entry
 from loopwarden.trajectory.packing import Packed
 from loopwarden.trajectory.transcript import Passage

@@ -15,7 +15,8 @@ from loopwarden.ledger.balances import Balances
 from loopwarden.ledger.cache import OpenRun, RunCache, link_cache
 from loopwarden.ledger.store import InUse, Links, Store, StoreError, UnknownFormat
 from loopwarden.supervision import slots
-from loopwarden.supervision.records import Decision, Hold, Link, Record
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Decision, Hold, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun
 from loopwarden.telemetry.logs import Lapses, log, origin
 from loopwarden.telemetry.metrics import Lapse, Metrics

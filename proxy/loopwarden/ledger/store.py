@@ -12,7 +12,8 @@ from msgspec import msgpack
 
 from loopwarden.config.settings import Settings
 from loopwarden.ledger.sieve import Sieve, Sifted
-from loopwarden.supervision.records import Link, Record
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun
 from loopwarden.supervision.tallies import Tally
 from loopwarden.trajectory.entries import Entry

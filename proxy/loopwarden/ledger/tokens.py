@@ -15,7 +15,7 @@ from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.links import Link
 
 _NOBODY = "proof"  # In the place of a key's digest, which it can never equal.
 _INHERITED = "inherited run"  # The name of a token's link to the run that it last took over.

@@ -13,7 +13,7 @@ from loopwarden.gateway.inbound.stored import check_owner
 from loopwarden.gateway.recording.background import Background
 from loopwarden.gateway.reply.relay import read_whole, relay, whole_reply
 from loopwarden.ledger.chains import Chains
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.links import Link
 
 
 class Passthrough:

@@ -15,7 +15,8 @@ from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.supervision import slots
-from loopwarden.supervision.records import Estimate, Link, Told
+from loopwarden.supervision.links import Estimate, Link
+from loopwarden.supervision.records import Told
 from loopwarden.trajectory.usage import Spend
 
 _DIALECTS = {dialect.name: dialect for dialect in DIALECTS}

@@ -12,7 +12,7 @@ from loopwarden.gateway.outgoing import with_all_reasoning
 from loopwarden.gateway.request import Request
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.links import Link
 
 
 class Links:

@@ -13,7 +13,8 @@ from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
 from loopwarden.ledger.tracking import named_id
 from loopwarden.supervision import slots
-from loopwarden.supervision.records import Child, Link
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Child
 from loopwarden.supervision.runs import Probe
 from loopwarden.trajectory.messages import Message
 

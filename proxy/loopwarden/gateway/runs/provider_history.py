@@ -11,7 +11,7 @@ from loopwarden.dialects.sizes import read_link
 from loopwarden.gateway.inbound.auth import Caller
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.store import StoreError
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.links import Link
 from loopwarden.trajectory.history import History, Reading, extend
 from loopwarden.trajectory.messages import Message, Reply
 from loopwarden.trajectory.text import fingerprint

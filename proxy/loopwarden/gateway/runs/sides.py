@@ -15,7 +15,7 @@ from loopwarden.ledger.cache import OpenRun
 from loopwarden.ledger.chains import Chains
 from loopwarden.ledger.ledger import Ledger
 from loopwarden.ledger.store import StoreError
-from loopwarden.supervision.records import Link
+from loopwarden.supervision.links import Link
 from loopwarden.supervision.runs import Run
 from loopwarden.trajectory.messages import Message, Prompt
 

@@ -33,7 +33,8 @@ from loopwarden.ledger.store import (
     UnknownFormat,
     pack,
 )
-from loopwarden.supervision.records import Decision, Hold, Link, Record
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Decision, Hold, Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun, indexed
 from loopwarden.supervision.tallies import Tally, tally_of
 from loopwarden.trajectory.edits import Edit

@@ -20,7 +20,8 @@ from loopwarden.ledger.sieve import TASK_BYTES, Sieve, Sifted
 from loopwarden.ledger.sqlite import indexing, lock, schema, writing
 from loopwarden.ledger.sqlite.writing import BALANCES, NUMBER, as_json
 from loopwarden.ledger.store import MOST_CANDIDATES, Batch, Store, StoreError, link_id
-from loopwarden.supervision.records import Link, Record
+from loopwarden.supervision.links import Link
+from loopwarden.supervision.records import Record
 from loopwarden.supervision.runs import Probe, Run, StoredRun, indexed
 from loopwarden.supervision.tallies import Tally
 from loopwarden.trajectory.entries import Entry
