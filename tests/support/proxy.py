@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 
 import aiohttp
@@ -53,6 +53,21 @@ async def eventually(check):
             await asyncio.sleep(0.02)
 
 
+@contextmanager
+def no_late_series(metrics):
+    """Prometheus misses the first increase of a series that did not start at zero."""
+
+    def series():
+        samples = (one for family in metrics.registry.collect() for one in family.samples)
+        return {(one.name, *one.labels.values()) for one in samples}
+
+    at_start = series()
+    yield
+    if not metrics.total("config_reloads", result="ok"):  # New settings bring new series.
+        late = series() - at_start
+        assert not late, f"these series did not start at zero: {late}"
+
+
 class Proxy:
     """Keeps its ports across a restart, so that its clients need not know of one."""
 
@@ -87,6 +102,7 @@ class Proxy:
         )
         self.service = await self._stack.enter_async_context(running(options))
         self._ports = {"port": self.service.url.port, "admin_port": self.service.admin_url.port}
+        self._stack.enter_context(no_late_series(self.service.metrics))
         return self
 
     restart = start

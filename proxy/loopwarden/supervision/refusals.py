@@ -38,6 +38,19 @@ Try = Mapping[str, Form]
 Lesson = tuple[Kind, Form]
 """A form of an edit that a model's upstream refuses."""
 
+REVISED_FORMS = {
+    Kind.NUDGE: (Form.RESULT, Form.USER, Form.WITHDRAWN),
+    Kind.VETO: (Form.UNHEARD, Form.WITHDRAWN),
+    Kind.RESULT: (Form.WITHDRAWN,),
+    Kind.MEND: (Form.WITHDRAWN,),
+    Kind.HIDING: (Form.KEPT, Form.WITHDRAWN),
+    Kind.WITHHOLD: (Form.REMOVED, Form.WITHDRAWN),
+    Kind.HAND_OFF: (Form.WITHDRAWN,),
+    Kind.REASONING: (Form.KEPT, Form.FITTED, Form.WITHDRAWN, Form.BARE),
+    Kind.HALT: (Form.KEPT, Form.WITHDRAWN),
+}
+"""The forms that a revision can give to each kind of edit."""
+
 _NAMES = {
     Kind.NUDGE: "nudge",
     Kind.VETO: "refusal of a call",

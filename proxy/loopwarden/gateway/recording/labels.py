@@ -4,15 +4,31 @@ from loopwarden.config.labels import UNLISTED
 from loopwarden.config.settings import DEFAULT, UNKNOWN, Settings
 from loopwarden.dialects.errors import ProxyError
 from loopwarden.dialects.routes import DIALECTS
+from loopwarden.supervision.bypasses import BYPASS
+from loopwarden.supervision.ceiling import CEILING
 from loopwarden.supervision.policy import Mode, Policy
 from loopwarden.supervision.records import PERSON, Ending, HoldKind, Outcome, RepairKind
-from loopwarden.supervision.refusals import Kind
+from loopwarden.supervision.refusals import REVISED_FORMS
 from loopwarden.supervision.runs import Group
 from loopwarden.supervision.tool_rules import TOOLS
 from loopwarden.telemetry.metrics import OTHER, UPSTREAM_ERRORS, Metrics, ReviewResult
-from loopwarden.trajectory.edits import Form
 from loopwarden.watchers.base import REMEDIES, Action
+from loopwarden.watchers.budget import BUDGET
 from loopwarden.watchers.table import finds_stalls
+
+_LIMITS = (Action.NOTIFY, Action.NUDGE, Action.ASK, Action.HALT)
+_FOR_ONE_RUN = {
+    BUDGET: _LIMITS,
+    HoldKind.CHECK_IN: _LIMITS,
+    HoldKind.BREAKPOINT: (Action.ASK, Action.HALT),
+    TOOLS: (Action.VETO, Action.ASK, Action.HALT),
+}
+"""The actions of what a person can switch on for one run, whatever its policy."""
+_ALWAYS_ENFORCED = {
+    PERSON: (Action.NUDGE, *REMEDIES, Action.ASK, Action.HALT),
+    BYPASS: (Action.NOTIFY,),
+    CEILING: (Action.HALT,),
+}
 
 
 def declare(metrics: Metrics, settings: Settings) -> None:
@@ -34,8 +50,8 @@ def declare(metrics: Metrics, settings: Settings) -> None:
         by_key.declare(keys)
     metrics.upstream_errors.declare(upstreams, UPSTREAM_ERRORS)
     metrics.edits_refused.declare(upstreams)
-    metrics.edits_revised.declare(keys, [Kind.NUDGE], (Form.RESULT, Form.USER, Form.WITHDRAWN))
-    metrics.edits_revised.declare(keys, [Kind.HAND_OFF], [Form.WITHDRAWN])
+    for kind, forms in REVISED_FORMS.items():
+        metrics.edits_revised.declare(keys, [kind], forms)
     metrics.first_byte.declare(upstreams)
     metrics.latency.declare(upstreams)
     metrics.reviews.declare(keys, ReviewResult)
@@ -50,17 +66,14 @@ def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
         name: {settings.verdict, *rungs, *(policy.escalation.ladder if finds_stalls(name) else ())}
         for name, settings in policy.watching.items()
     }
-    if policy.tools.has_rules:
-        actions[TOOLS] = {Action.VETO, Action.ASK, Action.HALT}
     actions |= {name: {Action.VETO, Action.HALT} for name in policy.hooking}
     rewrites = [RepairKind.REWRITE] if policy.hooking else []
     metrics.repairs.declare([key], [*policy.repairing.kinds, *rewrites], [policy.mode])
-    if policy.breakpoints.is_set:
-        actions[HoldKind.BREAKPOINT] = {Action.ASK, Action.HALT}
-    for name, possible in actions.items() if policy.mode is not Mode.OFF else ():
-        metrics.interventions.declare([key], [name], possible, modes)
-    commands = (Action.NUDGE, *REMEDIES, Action.ASK, Action.HALT)
-    metrics.interventions.declare([key], [PERSON], commands, [Mode.ENFORCE])
+    if policy.mode is not Mode.OFF:
+        for name, possible in (*actions.items(), *_FOR_ONE_RUN.items()):
+            metrics.interventions.declare([key], [name], possible, modes)
+    for name, possible in _ALWAYS_ENFORCED.items():
+        metrics.interventions.declare([key], [name], possible, [Mode.ENFORCE])
     for family in (metrics.recoveries, metrics.stuck_runs):
         family.declare([key], filter(finds_stalls, policy.watching), modes)
     endings = (Ending.RECOVERED, Ending.GAVE_UP, Ending.STOPPED)
