@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from loopwarden.config.loading import load
 from loopwarden.demo.samples import configuration
-from tests.support.redis import free_port
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

@@ -15,6 +15,7 @@ from loopwarden.config.loading import Overrides
 from loopwarden.service import Options, running
 from tests.support import chat
 from tests.support.clock import Clock
+from tests.support.ports import free_port
 
 KEY = "dummy-key-of-the-tests"
 ADMIN_TOKEN = "dummy-admin-token-of-the-tests"
@@ -78,7 +79,7 @@ class Proxy:
         self.http = http
         self.clock = Clock()
         self.service = None
-        self._ports = {"port": 0, "admin_port": 0}
+        self._ports = {"port": free_port(), "admin_port": free_port()}
         self._stack = AsyncExitStack()
 
     @property
@@ -101,7 +102,6 @@ class Proxy:
             **options,
         )
         self.service = await self._stack.enter_async_context(running(options))
-        self._ports = {"port": self.service.url.port, "admin_port": self.service.admin_url.port}
         self._stack.enter_context(no_late_series(self.service.metrics))
         return self
 

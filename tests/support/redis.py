@@ -6,7 +6,6 @@ with redis_server(tmp_path) as server:
 
 import shutil
 import signal
-import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -16,15 +15,10 @@ import trustme
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.support.ports import free_port
 from tests.support.proxy import PATIENCE_S
 
 PASSWORD = "dummy-password-of-the-store"
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 class RedisServer:

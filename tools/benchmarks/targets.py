@@ -20,7 +20,8 @@ from loopwarden.ledger.redis.store import RedisStore
 from loopwarden.ledger.sqlite.store import SqliteStore
 from loopwarden.ledger.store import DAY_S, Store, day_account
 from tests.cli.commands import environment, serving
-from tests.support.redis import free_port, redis_server
+from tests.support.ports import free_port
+from tests.support.redis import redis_server
 from tools.benchmarks.spellings import Chat
 
 KEY = "sk-dummy"

@@ -14,8 +14,9 @@ from loopwarden.demo.samples import SAMPLES, configuration, key_of
 from loopwarden.demo.scripts import MODEL
 from tests.dashboards.prometheus.prometheus import SCRAPE_S, Period, prometheus, running
 from tests.support import chat, scripts
+from tests.support.ports import free_port
 from tests.support.proxy import ADMIN_TOKEN, http_session
-from tests.support.redis import free_port, redis_server
+from tests.support.redis import redis_server
 from tests.support.upstream import serving
 
 LOOPWARDEN = [sys.executable, "-m", "loopwarden"]

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 from ruamel.yaml import YAML
 
 from tests.dashboards.reading import DEPLOYED, VARIABLE
-from tests.support.redis import free_port
+from tests.support.ports import free_port
 
 SCRAPE_S = 1
 
