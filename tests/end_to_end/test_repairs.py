@@ -10,10 +10,9 @@ from aiohttp import web
 from loopwarden.dialects.mending import LEFT_OUT, NO_RESULT
 from loopwarden.supervision.repairs import RepairSettings, asked_wait
 from tests.support import chat, messages, responses
-from tests.support.agent import API_ERRORS
 from tests.support.scripts import LADDER_NOTES, Call, Move, call, healthy, thoughtful
 from tests.support.speakers import DIALECTS, SPEAKERS
-from tests.support.upstream import begin_stream
+from tests.support.upstream import begin_stream, fails
 
 REPAIRS = {
     "missing_results": True,
@@ -225,20 +224,6 @@ async def test_a_servers_own_limit_is_read_from_the_usage(proxy, upstream):
     assert limits == [7, 28]
 
 
-def fails(upstream, *statuses, headers=None):
-    """None hangs up."""
-    waiting = list(statuses)
-
-    async def handler(request):
-        if not waiting or (status := waiting.pop(0)) == 200:
-            return await upstream.play(request)
-        if status is None:
-            request.transport.close()
-        return web.json_response({"error": {}}, status=status or 500, headers=headers)
-
-    upstream.handler = handler
-
-
 @dialects
 async def test_transient_errors_are_retried_unseen(proxy, upstream, agent):
     fails(upstream, None, 429, 529)
@@ -274,16 +259,6 @@ async def test_shadow_only_records_a_retry(proxy, upstream):
     fails(upstream, 503)
     assert (await proxy.send([chat.user("Go.")])).status == 503
     assert await proxy.metric("repairs_total", kind="retry", mode="shadow") == 1
-
-
-@dialects
-async def test_nothing_is_retried_once_the_client_has_had_a_byte(proxy, upstream, new_agent, style):
-    await proxy.restart(config(tools={"deny": ["drop"]}))
-    upstream.script = lambda seen: call("drop")
-    fails(upstream, 200, 503)
-    with pytest.raises(API_ERRORS, match="status 503"):
-        await new_agent(style=style, stream=True).run()
-    assert len(upstream.received) == 2
 
 
 def test_waits_double_with_jitter_and_honour_the_upstream():

@@ -25,7 +25,7 @@ def rescued(seen):
 
 @pytest.fixture
 async def withholding(proxy, upstream):
-    await proxy.restart(policy(escalation=LADDER))
+    await proxy.restart(policy(escalation=LADDER, repairs={"retry_first_wait_s": 0.001}))
     upstream.script = rescued
 
 

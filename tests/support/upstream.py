@@ -162,3 +162,17 @@ async def serving(ssl_context=None):
         yield upstream
     finally:
         await runner.cleanup()
+
+
+def fails(upstream, *statuses, headers=None):
+    """Answers the next requests with these statuses. 200 plays the script, and None hangs up."""
+    waiting = list(statuses)
+
+    async def handler(request):
+        if not waiting or (status := waiting.pop(0)) == 200:
+            return await upstream.play(request)
+        if status is None:
+            request.transport.close()
+        return web.json_response({"error": {}}, status=status or 500, headers=headers)
+
+    upstream.handler = handler

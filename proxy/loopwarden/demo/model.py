@@ -58,7 +58,7 @@ async def scripted_model(
 
 
 def _would_be_retried(request: web.Request, body: Json) -> bool:
-    """The SDK's retries run out, and it makes none for an error in a stream that was held."""
+    """Retries run out, and those that the proxy makes for a held stream look like first tries."""
     return request.headers.get("x-stainless-retry-count") == "0" and not body.get("stream")
 
 

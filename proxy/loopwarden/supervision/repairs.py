@@ -12,6 +12,9 @@ from loopwarden.watchers.base import Section
 LIMIT_GROWTH = 4
 """Each try is paid for, so the limit grows in few steps."""
 
+SDK_RETRIES = 2
+"""How often OpenAI's and Anthropic's SDKs send a request again, by default."""
+
 _LASTING = (501, 505, 508)
 
 
@@ -57,6 +60,10 @@ class RepairSettings(Section, frozen=True):
     def raised(self, limit: int) -> int | None:
         """The next output limit. None at the cap, or if the last one is not known."""
         return min(limit * LIMIT_GROWTH, self.cut_off_cap) if 0 < limit < self.cut_off_cap else None
+
+    def for_the_client(self) -> "RepairSettings":
+        """These settings, with no fewer retries than the client's SDK would have made."""
+        return self.model_copy(update={"retries": max(self.retries, SDK_RETRIES)})
 
     def wait(self, retried: int, elapsed: float, asked: float, chance: float) -> float | None:
         """Seconds until the next try, or None to give up. `chance` is between 0 and 1."""

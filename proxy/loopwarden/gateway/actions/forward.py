@@ -23,19 +23,18 @@ class Model:
         self.record = record
         self.net = Net(record)
 
-    async def send(
-        self, request: Request, policy: Policy, body: bytes, has_begun: bool = False
+    async def send(self, request: Request, policy: Policy, body: bytes) -> Answer:
+        """Sends `outgoing(request)` over the net, and so may raise `GuardRefused`."""
+        return await self.net.send(request, body, partial(self._send, request, policy, None))
+
+    async def _send(
+        self, request: Request, policy: Policy, writer: Writer | None, body: bytes
     ) -> Answer:
-        """Sends `outgoing(request)` over the net, and so may raise `GuardRefused`.
-
-        `has_begun` says that the client has had a byte of its reply.
-        """
-        return await self.net.send(request, body, partial(self._send, request, policy, has_begun))
-
-    async def _send(self, request: Request, policy: Policy, has_begun: bool, body: bytes) -> Answer:
         if tried := self.end_trial(request, body):
             answer = tried
-        elif policy.repairing.retries and not has_begun:
+        elif writer and writer.has_begun:
+            answer = await send_patiently(self.record, request, policy.repairing, body, writer)
+        elif policy.repairing.retries:
             answer = await send_patiently(self.record, request, policy.repairing, body)
         else:
             answer = await send_once(self.record, request, body)
@@ -118,7 +117,7 @@ class Model:
 
         `as_it_is` is for a body other than `outgoing(request)`, whose refusal the caller handles.
         """
-        dialect, send = request.dialect, partial(self._send, request, policy, writer.has_begun)
+        dialect, send = request.dialect, partial(self._send, request, policy, writer)
         if request.is_handed:  # If it fails, the run's own model is asked, with its edits intact.
             as_it_is, send = True, partial(send_once, self.record, request)
         with await (send(body) if as_it_is else self.net.send(request, body, send)) as answer:

@@ -7,6 +7,7 @@ from itertools import count
 
 from loopwarden.dialects.errors import UpstreamSilent, UpstreamUnreachable
 from loopwarden.gateway.recording.recorder import Recorder
+from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.supervision.records import RepairKind
@@ -24,9 +25,18 @@ async def send_once(record: Recorder, request: Request, body: bytes) -> Answer:
 
 
 async def send_patiently(
-    record: Recorder, request: Request, settings: RepairSettings, body: bytes
+    record: Recorder,
+    request: Request,
+    settings: RepairSettings,
+    body: bytes,
+    begun: Writer | None = None,
 ) -> Answer:
-    """Sends until an answer is worth passing on. The last error reaches it as it came."""
+    """Sends until an answer is worth passing on. The last error reaches it as it came.
+
+    A client whose reply has `begun` can no longer be given the status that it would retry. We
+    retry in its place, in any mode, and that is no repair.
+    """
+    settings = settings.for_the_client() if begun else settings
     tries, first_error = count(), 0.0
 
     def wait_after(problem: str, asked: float = 0) -> float | None:
@@ -34,9 +44,10 @@ async def send_patiently(
         retried, now = next(tries), time.monotonic()
         first_error = first_error if retried else now
         wait = settings.wait(retried, now - first_error, asked, random.random())
-        if wait is not None:
-            reason = f"{problem} Retry {retried + 1} waits {wait:.2f} s."
-            record.journal.repaired(request, RepairKind.RETRY, reason, f"{request.at}:{retried}")
+        if wait is None or begun:
+            return wait
+        reason = f"{problem} Retry {retried + 1} waits {wait:.2f} s."
+        record.journal.repaired(request, RepairKind.RETRY, reason, f"{request.at}:{retried}")
         return wait if request.enforced else None
 
     while True:
@@ -53,4 +64,5 @@ async def send_patiently(
             if (wait := wait_after(problem, asked_wait(headers, time.time()))) is None:
                 return answer
             answer.response.release()
-        await asyncio.sleep(wait)
+        pause = asyncio.sleep(wait)
+        await (begun.keeping_alive(pause) if begun else pause)
