@@ -65,6 +65,8 @@ async def photograph(page, name, address, shows, full_page=True):
     await expect(page.get_by_text(shows).first).to_be_visible()
     for size, viewport in SIZES.items():
         await page.set_viewport_size(viewport)
+        await page.wait_for_timeout(100)  # A card that has just moved dims its buttons for a while.
+        await expect(page.locator('button[aria-disabled="true"]')).to_have_count(0)
         for scheme in ("light", "dark"):
             await page.emulate_media(color_scheme=scheme)
             await page.screenshot(path=FOLDER / f"{name}-{size}-{scheme}.png", full_page=full_page)
