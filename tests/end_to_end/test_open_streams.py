@@ -1,12 +1,16 @@
 """The SDKs retry no error inside a stream, so once we have opened one, we retry for them."""
 
+import asyncio
+
 import pytest
+from aiohttp import web
 
 from loopwarden.gateway.reply import writer
+from loopwarden.supervision.repairs import RepairSettings
 from tests.support import chat
 from tests.support.agent import API_ERRORS
 from tests.support.operator import policy
-from tests.support.scripts import Move, call, healthy
+from tests.support.scripts import Move, call, healthy, stuck
 from tests.support.speakers import DIALECTS
 from tests.support.upstream import fails
 
@@ -88,14 +92,49 @@ async def test_before_a_stream_is_open_the_client_gets_the_status(proxy, upstrea
     assert (reply.status, len(upstream.received)) == (429, 1)
 
 
-async def test_the_stream_is_kept_alive_between_tries(proxy, upstream, monkeypatch):
+async def test_the_stream_is_kept_alive_over_many_short_waits(proxy, upstream, monkeypatch):
     async def events(*errors):
         fails(upstream, 200, *errors, headers={"Retry-After": "0.05"})
         reply = await proxy.send([chat.user(f"Go, in spite of {errors}.")], stream=True)
         return reply.raw.count(b"\n\n")
 
-    await proxy.restart(policy(tools=DENY, repairs=QUICK))
+    await proxy.restart(policy(tools=DENY, repairs=QUICK | {"retries": 4}))
     upstream.script = lambda seen: Move("Done.") if seen.steps else call("drop")
     usual = await events()
+    monkeypatch.setattr(writer, "KEEP_ALIVE_S", 0.1)
+    assert await events(429, 429, 429, 429) > usual
+
+
+@pytest.mark.parametrize("style", ["chat", "messages"])
+async def test_a_stream_may_open_while_the_first_try_is_under_way(upstream, agent, monkeypatch):
+    async def fail_late(request):
+        while len(agent.actions) < len(agent.sent):  # Until the client has had a byte.
+            await asyncio.sleep(0.01)
+        upstream.handler = None
+        return web.json_response({"error": {}}, status=503)
+
+    upstream.script = lambda seen: stuck(seen) if "deploy" in seen.tools else Move("Done.")
+    agent.offer(deploy={}, read={})
+    await agent.run(6)
     monkeypatch.setattr(writer, "KEEP_ALIVE_S", 0.01)
-    assert await events(429) > usual
+    upstream.handler = fail_late
+    assert await agent.run(1) == "Done."
+    assert agent.actions[6:] == ["withhold"]
+
+
+@pytest.mark.parametrize("style", ["conversation"])
+async def test_a_conversation_is_not_sent_what_it_may_have_taken_in(proxy, upstream, agent):
+    def script(seen):
+        fails(upstream, 504)
+        return call("drop")
+
+    await proxy.restart(policy(tools=DENY, repairs=QUICK))
+    upstream.script = script
+    with pytest.raises(API_ERRORS, match="status 504"):
+        await agent.run()
+    assert await proxy.metric("upstream_errors_total", kind="status_5xx") == 1
+
+
+def test_a_rate_limit_of_a_minute_is_waited_for():
+    settings = RepairSettings().for_the_client()
+    assert [settings.wait(0, 0, asked, 0) for asked in (60, 121)] == [60, None]

@@ -236,6 +236,7 @@ async def test_transient_errors_are_retried_unseen(proxy, upstream, agent):
     ("status", "headers", "tries"),
     [
         (408, {}, 4),
+        (409, {}, 4),
         (503, {"Retry-After": "0.01"}, 4),
         (503, {"Retry-After": "soon"}, 4),
         (429, {"Retry-After": "3600"}, 1),
@@ -283,3 +284,8 @@ def test_waits_double_with_jitter_and_honour_the_upstream():
 )
 def test_retry_after_is_seconds_or_a_date(value, seconds):
     assert asked_wait({"retry-after": value}, now=10) == seconds
+
+
+@pytest.mark.parametrize(("milliseconds", "seconds"), [("1500", 1.5), ("soon", 7)])
+def test_a_wait_in_milliseconds_comes_first(milliseconds, seconds):
+    assert asked_wait({"retry-after-ms": milliseconds, "retry-after": "7"}, now=10) == seconds

@@ -1,6 +1,7 @@
 """Which repairs a policy asks for, and how far each may go."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
@@ -14,7 +15,11 @@ LIMIT_GROWTH = 4
 
 SDK_RETRIES = 2
 """How often OpenAI's and Anthropic's SDKs send a request again, by default."""
+SDK_WAIT_S = 120
+"""The longest `Retry-After` that OpenAI's SDK waits for."""
 
+NOT_TAKEN = (409, 429, 503)
+"""After any other transient error, the provider may have carried the request out."""
 _LASTING = (501, 505, 508)
 
 
@@ -35,7 +40,8 @@ class RepairSettings(Section, frozen=True):
         default=0,
         ge=0,
         le=10,
-        description="How many times an upstream's transient error is retried.",
+        description="How many times an upstream's transient error is retried. It is at least 2 "
+        "[once a reply has begun](repairs.md#once-a-reply-has-begun).",
     )
     retry_first_wait_s: float = Field(
         default=0.5, gt=0, le=60, description="The longest first wait. It doubles with each retry."
@@ -62,8 +68,9 @@ class RepairSettings(Section, frozen=True):
         return min(limit * LIMIT_GROWTH, self.cut_off_cap) if 0 < limit < self.cut_off_cap else None
 
     def for_the_client(self) -> "RepairSettings":
-        """These settings, with no fewer retries than the client's SDK would have made."""
-        return self.model_copy(update={"retries": max(self.retries, SDK_RETRIES)})
+        """These settings, but at least as patient as the client's SDK would have been."""
+        retries, wait = max(self.retries, SDK_RETRIES), max(self.retry_total_wait_s, SDK_WAIT_S)
+        return self.model_copy(update={"retries": retries, "retry_total_wait_s": wait})
 
     def wait(self, retried: int, elapsed: float, asked: float, chance: float) -> float | None:
         """Seconds until the next try, or None to give up. `chance` is between 0 and 1."""
@@ -77,16 +84,16 @@ class RepairSettings(Section, frozen=True):
 def is_transient(status: int, headers: Mapping[str, str]) -> bool:
     if headers.get("x-should-retry") == "false":
         return False
-    return status in (408, 429) or (status >= 500 and status not in _LASTING)
+    return status in (408, 409, 429) or (status >= 500 and status not in _LASTING)
 
 
 def asked_wait(headers: Mapping[str, str], now: float) -> float:
     """The seconds that `Retry-After` asks for: 0 if it is absent, past or nonsense."""
+    with suppress(ValueError):
+        return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
     value = headers.get("retry-after", "")
-    try:
+    with suppress(ValueError):
         return max(0.0, float(value))
-    except ValueError:
-        pass
     try:
         date = parsedate_to_datetime(value)
         return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp() - now)

@@ -32,10 +32,8 @@ class Model:
     ) -> Answer:
         if tried := self.end_trial(request, body):
             answer = tried
-        elif writer and writer.has_begun:
-            answer = await send_patiently(self.record, request, policy.repairing, body, writer)
-        elif policy.repairing.retries:
-            answer = await send_patiently(self.record, request, policy.repairing, body)
+        elif writer or policy.repairing.retries:
+            answer = await send_patiently(self.record, request, policy.repairing, writer, body)
         else:
             answer = await send_once(self.record, request, body)
         if answer.ok:

@@ -11,7 +11,7 @@ from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
 from loopwarden.gateway.upstream.client import Answer
 from loopwarden.supervision.records import RepairKind
-from loopwarden.supervision.repairs import RepairSettings, asked_wait, is_transient
+from loopwarden.supervision.repairs import NOT_TAKEN, RepairSettings, asked_wait, is_transient
 
 
 async def send_once(record: Recorder, request: Request, body: bytes) -> Answer:
@@ -28,26 +28,29 @@ async def send_patiently(
     record: Recorder,
     request: Request,
     settings: RepairSettings,
+    writer: Writer | None,
     body: bytes,
-    begun: Writer | None = None,
 ) -> Answer:
     """Sends until an answer is worth passing on. The last error reaches it as it came.
 
-    A client whose reply has `begun` can no longer be given the status that it would retry. We
-    retry in its place, in any mode, and that is no repair.
+    A client whose reply has begun can no longer be given the status that it would retry. We retry
+    in its place, in any mode, and that is no repair.
     """
-    settings = settings.for_the_client() if begun else settings
     tries, first_error = count(), 0.0
 
-    def wait_after(problem: str, asked: float = 0) -> float | None:
+    def wait_after(problem: str, status: int | None = None, asked: float = 0) -> float | None:
         nonlocal first_error
         retried, now = next(tries), time.monotonic()
         first_error = first_error if retried else now
-        wait = settings.wait(retried, now - first_error, asked, random.random())
-        if wait is None or begun:
-            return wait
-        reason = f"{problem} Retry {retried + 1} waits {wait:.2f} s."
-        record.journal.repaired(request, RepairKind.RETRY, reason, f"{request.at}:{retried}")
+        elapsed = now - first_error
+        if writer and writer.has_begun:
+            if request.adds_to_conversation and status not in NOT_TAKEN:
+                return None
+            return settings.for_the_client().wait(retried, elapsed, asked, random.random())
+        wait = settings.wait(retried, elapsed, asked, random.random())
+        if wait is not None:
+            reason = f"{problem} Retry {retried + 1} waits {wait:.2f} s."
+            record.journal.repaired(request, RepairKind.RETRY, reason, f"{request.at}:{retried}")
         return wait if request.enforced else None
 
     while True:
@@ -61,8 +64,8 @@ async def send_patiently(
             if not is_transient(status, headers):
                 return answer
             problem = f"The upstream answered with status {status}."
-            if (wait := wait_after(problem, asked_wait(headers, time.time()))) is None:
+            if (wait := wait_after(problem, status, asked_wait(headers, time.time()))) is None:
                 return answer
             answer.response.release()
         pause = asyncio.sleep(wait)
-        await (begun.keeping_alive(pause) if begun else pause)
+        await (writer.keeping_alive(pause) if writer and writer.has_begun else pause)

@@ -16,6 +16,7 @@ from loopwarden.watchers.base import REMEDIES, Action
 from loopwarden.watchers.budget import BUDGET
 from loopwarden.watchers.table import finds_stalls
 
+_BOTH_MODES = (Mode.ENFORCE, Mode.SHADOW)
 _LIMITS = (Action.NOTIFY, Action.NUDGE, Action.ASK, Action.HALT)
 _FOR_ONE_RUN = {
     BUDGET: _LIMITS,
@@ -28,6 +29,7 @@ _ALWAYS_ENFORCED = {
     PERSON: (Action.NUDGE, *REMEDIES, Action.ASK, Action.HALT),
     BYPASS: (Action.NOTIFY,),
     CEILING: (Action.HALT,),
+    HoldKind.BREAKPOINT: (Action.HALT,),  # The upstream has refused a result that a person edited.
 }
 
 
@@ -60,7 +62,7 @@ def declare(metrics: Metrics, settings: Settings) -> None:
 
 
 def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
-    modes = [Mode.ENFORCE, Mode.SHADOW] if policy.control_group else [policy.mode]
+    modes = _BOTH_MODES if policy.control_group else (policy.mode,)
     rungs = {Action.NUDGE, Action.HALT, Action(policy.escalation.last_resort)}
     actions = {
         name: {settings.verdict, *rungs, *(policy.escalation.ladder if finds_stalls(name) else ())}
@@ -74,10 +76,11 @@ def _declare_findings(metrics: Metrics, key: str, policy: Policy) -> None:
             metrics.interventions.declare([key], [name], possible, modes)
     for name, possible in _ALWAYS_ENFORCED.items():
         metrics.interventions.declare([key], [name], possible, [Mode.ENFORCE])
+    # A stall keeps the mode in which it began, which the policy may since have left.
     for family in (metrics.recoveries, metrics.stuck_runs):
-        family.declare([key], filter(finds_stalls, policy.watching), modes)
+        family.declare([key], filter(finds_stalls, policy.watching), _BOTH_MODES)
     endings = (Ending.RECOVERED, Ending.GAVE_UP, Ending.STOPPED)
-    metrics.stall_endings.declare([key], endings, modes if policy.mode is not Mode.OFF else ())
+    metrics.stall_endings.declare([key], endings, _BOTH_MODES)
     if policy.control_group:
         metrics.group_runs.declare([key], Group, ("began", "stalled", "ended"))
         metrics.tokens_after_stall.declare([key], Group)
@@ -88,7 +91,7 @@ def _declare_label(metrics: Metrics, label: str, values: list[str]) -> None:
     for family in (metrics.label_requests, metrics.label_tokens, metrics.label_cost):
         family.declare([label], values)
     actions = [action for action in Action if action is not Action.FORWARD]
-    metrics.label_interventions.declare([label], values, actions, (Mode.ENFORCE, Mode.SHADOW))
+    metrics.label_interventions.declare([label], values, actions, _BOTH_MODES)
 
 
 def _codes(kind: type[ProxyError]) -> set[str]:

@@ -138,7 +138,7 @@ class Writer:
         """Waits for a reply that is held back whole. The client must not give up meanwhile."""
         task = asyncio.ensure_future(asking)
         try:
-            await asyncio.wait([task], timeout=KEEP_ALIVE_S)
+            await asyncio.wait([task], timeout=min(KEEP_ALIVE_S, self.silence_left_s))
             while not task.done():
                 await (self.keep_alive() if self._request.streamed else self.pad())
                 await asyncio.wait([task], timeout=KEEP_ALIVE_S)
