@@ -24,3 +24,10 @@ async def middle_of(target):
     await expect(target).to_be_enabled()
     box = await target.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+async def open_section(page, name):
+    """Waits until the last page has gone, since it may hold what is looked for next."""
+    link = page.get_by_role("banner").get_by_role("link", name=name, exact=True)
+    await link.click()
+    await expect(link).to_have_attribute("aria-current", "page")

@@ -4,7 +4,7 @@ import json
 from playwright.async_api import expect
 
 from loopwarden.config.keys import digest
-from tests.browser.looking import button, polls
+from tests.browser.looking import button, open_section, polls
 from tests.support import chat
 from tests.support.proxy import ADMIN_TOKEN
 from tests.support.scripts import Move, call, healthy, stuck
@@ -100,7 +100,7 @@ async def test_markup_shows_as_text_on_every_page(proxy, page, upstream, new_age
     await expect(card.locator(".fields dd")).to_have_text(MARKUP)
     await button(card, "Approve").click()
     await working
-    await page.get_by_role("link", name="Runs", exact=True).click()
+    await open_section(page, "Runs")
     await page.get_by_role("link", name=MARKUP).click()
     await page.locator(".entry:not(.prompt) .summary").click()
     await expect(page.locator(".inside pre").last).to_have_text(f"{MARKUP}\\u202e")
@@ -131,7 +131,7 @@ async def test_filters_follow_the_address_and_shadow_shows_what_it_would_do(prox
     await proxy.restart(shadow=True)
     await proxy.send_each(chat.loop(3, "Stuck."))
     await proxy.send(chat.loop(0, "Fine."))
-    await page.get_by_role("link", name="Runs", exact=True).click()
+    await open_section(page, "Runs")
     await page.get_by_label("Watcher").select_option("repeat")
     await expect(page.locator("td.task")).to_have_text(["Stuck."])
     await page.go_back()
@@ -139,7 +139,7 @@ async def test_filters_follow_the_address_and_shadow_shows_what_it_would_do(prox
     await expect(page.get_by_label("Watcher")).to_have_value("")
     await page.get_by_role("link", name="Stuck.").click()
     await expect(page.locator(".event .badge")).to_have_text(["Would nudge"])
-    await page.get_by_role("link", name="Policies").click()
+    await open_section(page, "Policies")
     await expect(page.get_by_role("region", name="default").locator(".badge")).to_have_text(
         "shadow"
     )

@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.browser.looking import button
+from tests.browser.looking import button, open_section
 from tests.support import chat, week
 
 MARKUP = "<img src=x>"
@@ -20,7 +20,7 @@ def tile(page, title):
 
 async def test_the_page_gives_the_weeks_sums(proxy, page, upstream, monkeypatch):
     await week.live_through([proxy], upstream, monkeypatch)
-    await page.get_by_role("link", name="Report").click()
+    await open_section(page, "Report")
     tiles = {
         "Runs": ["15", "5 stalled"],
         "Spend": ["$9.00", "9.6K tokens"],

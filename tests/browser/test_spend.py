@@ -2,6 +2,7 @@ import pytest
 from playwright.async_api import expect
 
 from loopwarden.trajectory.usage import Spend
+from tests.browser.looking import open_section
 from tests.support import chat
 from tests.support.proxy import listed
 
@@ -42,7 +43,7 @@ async def test_spend_is_shown_for_runs_families_keys_and_groups(proxy, page):
     await family.get_by_role("link", name=MARKUP).click()
     await expect(page.get_by_role("link", name=lead)).to_be_visible()
 
-    await page.get_by_role("link", name="Report").click()
+    await open_section(page, "Report")
     by_key = page.get_by_role("region", name="By key").get_by_role("row").last
     await expect(by_key).to_contain_text("estimatedunpriced≥ $0.52")
     await expect(page.get_by_text("and $0.02 on reviews")).to_be_visible()

@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.browser.looking import fact
+from tests.browser.looking import fact, open_section
 from tests.support import chat
 from tests.support.operator import policy
 from tests.support.proxy import listed
@@ -40,7 +40,7 @@ async def test_an_old_run_keeps_its_policy_and_is_found_by_its_keys_new_name(pro
     await proxy.restart(f"{policies}\nkeys: [{listed('ci', policy='trial')}]")
     await proxy.send(chat.loop(0))
     await proxy.restart(f"{policies}\nkeys: [{listed('builds', policy='strict')}]")
-    await page.get_by_role("link", name="Report").click()
+    await open_section(page, "Report")
     await page.get_by_role("link", name="builds").click()
     await page.get_by_role("link", name="Ship it.").click()
     await expect(fact(page, "Policy")).to_have_text("trialshadow(changed since)")
@@ -62,7 +62,7 @@ async def test_token_counts_are_exact(proxy, page, upstream):
     upstream.answer_with(text=usage, content_type="application/json")
     await page.goto(f"/#/runs/{(await proxy.send(chat.loop(0))).run}")
     await expect(fact(page, "Tokens")).to_have_text("12,345(12,000 in; 345 out)")
-    await page.get_by_role("link", name="Report").click()
+    await open_section(page, "Report")
     await expect(page.get_by_role("region", name="By key")).to_contain_text("12,345")
 
 
