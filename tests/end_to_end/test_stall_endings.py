@@ -69,6 +69,16 @@ async def test_what_follows_a_nudge_decides(proxy, upstream, new_agent, moves, e
     assert await endings(proxy, agent.runs[0]) == [ending]
 
 
+@pytest.mark.parametrize("echoes", [1, 2])
+async def test_a_call_that_only_echoes_is_no_recovery(proxy, upstream, new_agent, echoes):
+    def tools(asked):
+        return "All fixed" if asked.tool == "sh" else run_tool(asked)
+
+    upstream.script = playing(*[DEPLOY] * 3, *[call("sh", command="echo All fixed")] * echoes, DONE)
+    await (agent := new_agent(tools=tools)).run()
+    assert await endings(proxy, agent.runs[0]) == ["gave_up"]
+
+
 async def test_the_failing_call_that_works_at_last_is_a_recovery(proxy, upstream, new_agent):
     results = iter([ERROR] * 3 + ["Deployed release 41 to production."] * 2)
     upstream.script = stuck

@@ -269,15 +269,17 @@ def test_an_error_that_outlasts_every_edit_is_named():
 
 # Did it learn anything?
 
+ECHOED = "`sh` was run 4 times and only echoed its input"
+
 
 def test_a_command_that_only_prints_its_own_words_tells_nothing():
-    assert_caught([did("sh", tree, command=f'echo "{tree}"') for tree in TREES], 4, "`sh`")
+    assert_caught([did("sh", tree, command=f'echo "{tree}"') for tree in TREES], 4, ECHOED)
     assert_left_alone(did("sh", tree, command=f"mkdir {tree} && echo {tree}") for tree in TREES)
 
 
 def test_nor_does_it_inside_a_shells_report():
     steps = [did("sh", f"Output: {t}\nExit code: 0", command=f"echo {t}") for t in TREES]
-    assert_caught(steps, 4, "`sh`")
+    assert_caught(steps, 4, ECHOED)
 
 
 def test_one_page_for_many_addresses_tells_nothing():

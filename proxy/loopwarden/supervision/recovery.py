@@ -74,7 +74,7 @@ class Headway:
             self._gains.clear()
             self._cured_at = 0
             self._failing_calls = failing or self._failing_calls
-        elif step.progressed or any(map(_is_a_glance, step.seen)):
+        elif _is_a_move(step):
             self._move(step, at)
 
     def has_recovered(self, since: int) -> bool:
@@ -124,6 +124,12 @@ def _error_of(seen: Seen) -> int:
     if seen.failure is None or seen.novelty is Novelty.EXEMPT:
         return 0
     return seen.failure.gist or seen.attempt.error
+
+
+def _is_a_move(step: Step) -> bool:
+    if step.seen and all(seen.attempt.is_idle for seen in step.seen):
+        return False
+    return step.progressed or any(map(_is_a_glance, step.seen))
 
 
 def _is_a_glance(seen: Seen) -> bool:

@@ -88,6 +88,11 @@ class Attempt(Struct, frozen=True, omit_defaults=True, weakref=True):
     """The start of its arguments, to say what a wait was for."""
     runs_a_command: bool = False
 
+    @property
+    def is_idle(self) -> bool:
+        """Its result only gives the call back, so the two were given one hash."""
+        return self.result is not None and self.result.fingerprint == self.call
+
 
 class Speech(Struct, frozen=True, omit_defaults=True, gc=False):
     """The text of a reply that makes no call. A `fingerprint` of 0 is an empty reply."""

@@ -57,6 +57,12 @@ class PolledAfterEnd(Repeated):
 
 
 @dataclass(frozen=True, slots=True)
+class Echoed(Repeated):
+    def observation(self) -> str:
+        return f"{named(self.tool)} was run {self.times} times and only echoed its input"
+
+
+@dataclass(frozen=True, slots=True)
 class CalledAgain(Repeated):
     def observation(self) -> str:
         return f"{named(self.tool)} was called {self.times} times with the same input"
@@ -95,6 +101,8 @@ class Repeat(Watcher[RepeatSettings]):
         is_hopeless = result.failure and result.failure.cause not in PASSING
         if times < (self._failures if is_hopeless else self.settings.times):
             return None
+        if seen.attempt.is_idle:
+            return Echoed(seen.attempt.tool, times)
         kind = PolledAfterEnd if result.status is Status.ENDED else Repeated
         return kind(seen.attempt.tool, times, failure=result.failure)
 
