@@ -35,6 +35,7 @@ async def test_the_printed_url_supervises_and_sigterm_ends_cleanly(tmp_path, ups
     with serving(home=tmp_path, upstream=upstream, LOOPWARDEN_LOG_FORMAT="json") as server:
         assert (await stuck_agent(server)).startswith("[loopwarden]")
     assert server.process.returncode == 0
+    assert f"ANTHROPIC_BASE_URL={server.base_url.removesuffix('/v1')}\n" in server.banner
     log = (tmp_path / "log").read_text()
     actions = [json.loads(line).get("action") for line in log.splitlines()]
     assert list(filter(None, actions)) == LADDER

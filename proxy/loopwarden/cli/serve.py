@@ -109,6 +109,7 @@ def _use_one_heap() -> None:
 
 
 async def _serve(options: "Options") -> None:
+    from loopwarden.dialects.routes import PROVIDERS
     from loopwarden.service import running
 
     stopping = asyncio.Event()
@@ -116,9 +117,13 @@ async def _serve(options: "Options") -> None:
     async with running(options) as service:
         mode = "in shadow mode" if options.overrides.shadow else "for loops"
         console = f"{service.admin_url}/" if options.admin_token else service.sign_in_url
+        exports = "".join(
+            f"  export {one.url_variables[0]}={one.url_for_sdk(str(service.url))}\n"
+            for one in PROVIDERS
+        )
         print(
             f"Loopwarden is watching {mode}. Point your agent at it:\n\n"
-            f"  export OPENAI_BASE_URL={service.url}/v1\n\n"
+            f"{exports}\n"
             f"Console: {console}\n"
             f"Metrics: {service.admin_url}/metrics",
             flush=True,

@@ -100,7 +100,7 @@ class Ledger:
         try:
             await self.flush()
         except StoreError:
-            log.warning(f"The latest steps of {len(self._backlog.runs)} runs could not be stored.")
+            log.warning(f"Runs whose latest steps could not be stored: {len(self._backlog.runs)}.")
         await self.store.close()
 
     async def attempt(self, operation: Callable[[], Awaitable[T]], is_read: bool = True) -> T:
