@@ -5,6 +5,11 @@ from typing import ClassVar
 from loopwarden.trajectory.messages import signed
 
 
+def is_retryable(status: int) -> bool:
+    """Whether the SDKs send a request again after this status."""
+    return status in (408, 409, 429) or status >= 500
+
+
 class ProxyError(Exception):
     status: int
     code: ClassVar[str]
@@ -58,7 +63,7 @@ class TrialRefused(ProxyError):
     def __init__(self, status: int) -> None:
         super().__init__(f"The upstream answered this key's first request with status {status}.")
         self.status = status
-        self.retryable = status in (408, 409, 429) or status >= 500
+        self.retryable = is_retryable(status)
 
 
 class UpgradeRefused(ProxyError):
@@ -73,7 +78,7 @@ class UpstreamRefused(ProxyError):
     def __init__(self, message: str, upstream_status: int = 0) -> None:
         super().__init__(message)
         self.upstream_status = upstream_status
-        self.retryable = upstream_status in (408, 409, 429) or upstream_status >= 500
+        self.retryable = is_retryable(upstream_status)
 
 
 class SocketRefused(UpstreamRefused):

@@ -6,12 +6,9 @@ from loopwarden.dialects.handover import marks_of
 from loopwarden.gateway.request import Request
 from loopwarden.supervision import slots, steering
 from loopwarden.supervision.records import Remedy
-from loopwarden.supervision.refusals import Kind, Suspect, Try
+from loopwarden.supervision.refusals import REASONING_FORMS, Kind, Suspect, Try
 from loopwarden.trajectory.edits import Form, Handed
 from loopwarden.watchers.base import Action
-
-FORMS = (Form.KEPT, Form.FITTED, Form.WITHDRAWN, Form.BARE)
-"""From the one that gives up the least."""
 
 
 def record_of(handed: Request, reply: Json) -> Handed:
@@ -67,5 +64,5 @@ def suspect_in(request: Request, forms: Try) -> Suspect | None:
     """All this as an edit that the upstream may refuse. None if the run has had one model."""
     if not may_be_mixed(request):
         return None
-    order = tuple(dict.fromkeys((forms.get(slots.REASONING, Form.KEPT), *FORMS)))
+    order = tuple(dict.fromkeys((forms.get(slots.REASONING, Form.KEPT), *REASONING_FORMS)))
     return Suspect(slots.REASONING, Kind.REASONING, request.anchor, order, is_new=False)

@@ -38,6 +38,8 @@ Try = Mapping[str, Form]
 Lesson = tuple[Kind, Form]
 """A form of an edit that a model's upstream refuses."""
 
+REASONING_FORMS = (Form.KEPT, Form.FITTED, Form.WITHDRAWN, Form.BARE)
+"""From the one that gives up the least."""
 REVISED_FORMS = {
     Kind.NUDGE: (Form.RESULT, Form.USER, Form.WITHDRAWN),
     Kind.VETO: (Form.UNHEARD, Form.WITHDRAWN),
@@ -46,7 +48,7 @@ REVISED_FORMS = {
     Kind.HIDING: (Form.KEPT, Form.WITHDRAWN),
     Kind.WITHHOLD: (Form.REMOVED, Form.WITHDRAWN),
     Kind.HAND_OFF: (Form.WITHDRAWN,),
-    Kind.REASONING: (Form.KEPT, Form.FITTED, Form.WITHDRAWN, Form.BARE),
+    Kind.REASONING: REASONING_FORMS,
     Kind.HALT: (Form.KEPT, Form.WITHDRAWN),
 }
 """The forms that a revision can give to each kind of edit."""
@@ -158,7 +160,7 @@ def _partial_tries(suspects: Sequence[Suspect]) -> Iterator[Try]:
         yield _all_as(form, of(Kind.WITHHOLD))
     for form in (Form.RESULT, Form.USER, Form.WITHDRAWN):
         yield _all_as(form, new)
-    for form in (Form.KEPT, Form.FITTED, Form.WITHDRAWN, Form.BARE):
+    for form in REASONING_FORMS:
         yield _all_as(form, of(Kind.REASONING))
     for kind in (Kind.HALT, Kind.HIDING, Kind.MEND):
         yield {one.slot: one.forms[1] for one in of(kind)}

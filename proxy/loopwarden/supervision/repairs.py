@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 from pydantic import Field
 
+from loopwarden.dialects.errors import is_retryable
 from loopwarden.supervision.records import RepairKind
 from loopwarden.watchers.base import Section
 
@@ -84,7 +85,7 @@ class RepairSettings(Section, frozen=True):
 def is_transient(status: int, headers: Mapping[str, str]) -> bool:
     if headers.get("x-should-retry") == "false":
         return False
-    return status in (408, 409, 429) or (status >= 500 and status not in _LASTING)
+    return is_retryable(status) and status not in _LASTING
 
 
 def asked_wait(headers: Mapping[str, str], now: float) -> float:

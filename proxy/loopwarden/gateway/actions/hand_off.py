@@ -18,7 +18,7 @@ from loopwarden.gateway.reply.buffered import HoldBack, Proposal
 from loopwarden.gateway.reply.writer import Writer
 from loopwarden.gateway.request import Request
 from loopwarden.supervision import refusals, slots
-from loopwarden.supervision.refusals import EDIT_REFUSALS, Kind, Suspect, Try
+from loopwarden.supervision.refusals import EDIT_REFUSALS, REASONING_FORMS, Kind, Suspect, Try
 from loopwarden.supervision.situation import Situation
 from loopwarden.supervision.verdict import Verdict
 from loopwarden.trajectory.edits import Form
@@ -70,7 +70,7 @@ def _tries(handed: Request, is_elsewhere: bool) -> Iterator[Try]:
     suspects = suspects_in(handed, outgoing(handed))
     nudges = [one for one in suspects if one.kind is Kind.NUDGE and Form.RESULT in one.forms]
     in_results = {one.slot: Form.RESULT for one in nudges}
-    for form in reasoning.FORMS:
+    for form in REASONING_FORMS:
         # The history as it came may have ids, which would be looked up in another account.
         if not (is_elsewhere and form is Form.WITHDRAWN):
             yield {**in_results, slots.REASONING: form}
